@@ -16,7 +16,8 @@ from spikeloom.link import Device
 from spikeloom.rules.actor_critic import ActorCritic, ActorSettings, Shape
 from spikeloom.rules.actor_critic.settings import Drive, Reward
 from spikeloom.runs.checkpoint import Checkpoint
-from spikeloom.runs.folder import METRICS, refuse_existing
+from spikeloom.runs.folder import refuse_existing
+from spikeloom.runs.metrics import METRICS
 from spikeloom.runs.opening import connected
 from spikeloom.runs.settings import Settings, merged, nearest, spelled, validated
 from spikeloom.worlds.coding import BoxCoding, StateCoding, Survey, describe_spaces

@@ -20,7 +20,8 @@ from spikeloom.files import PathLike
 from spikeloom.link import Device
 from spikeloom.rules.spike_bp import initial_tensors, packets
 from spikeloom.runs.checkpoint import Checkpoint
-from spikeloom.runs.folder import METRICS, refuse_existing
+from spikeloom.runs.folder import refuse_existing
+from spikeloom.runs.metrics import METRICS
 from spikeloom.runs.opening import connected
 from spikeloom.runs.settings import nearest, validated
 from spikeloom.tasks.classifying import design

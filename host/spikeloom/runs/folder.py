@@ -1,6 +1,5 @@
 """A run folder: what is in it, and who may write to it."""
 
-import csv
 import itertools
 import json
 from collections.abc import Iterator
@@ -9,23 +8,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from spikeloom.errors import InputError
 from spikeloom.files import PARTIAL_SUFFIX, PathLike
 from spikeloom.runs.checkpoint import FILE_NAME as CHECKPOINT
 from spikeloom.runs.checkpoint import Checkpoint
+from spikeloom.runs.metrics import JOURNAL, METRICS, History, Mark, read_history
 
 SUMMARY_FORMAT = 1
 
 CONFIG = "config.toml"
 INITIAL = "initial.safetensors"
-METRICS = "metrics.csv"
 REPORT = "report.html"
 SUMMARY = "summary.json"
 TRAJECTORIES = "trajectories.csv"
 ENERGY_FILES = ("power.csv", "energy.csv", "energy.md")
-RUN_FILES = (SUMMARY, REPORT, TRAJECTORIES, *ENERGY_FILES, CHECKPOINT, INITIAL, METRICS, CONFIG)
+RUN_FILES = (SUMMARY, REPORT, TRAJECTORIES, *ENERGY_FILES, CHECKPOINT, INITIAL, METRICS, JOURNAL, CONFIG)
 
 
 class Run:
@@ -86,16 +83,9 @@ class Run:
         return summary
 
     @property
-    def history(self) -> dict[str, np.ndarray]:
-        """The metrics up to the checkpoint, by column; an empty cell is NaN.
-
-        They come from the checkpoint's own copy, so a spreadsheet may save metrics.csv as it likes.
-        """
-        lines = bytes(self.checkpoint.progress.get("metrics", b"")).decode().splitlines()
-        return {
-            name: np.array([cell or "nan" for cell in cells], float)
-            for name, *cells in zip(*csv.reader(lines), strict=True)
-        }
+    def history(self) -> History:
+        """The metrics up to the checkpoint, by column; an empty cell is NaN."""
+        return read_history(self.path, Mark(*self.checkpoint.progress.get("metrics", ())))
 
 
 def refuse_existing(folder: PathLike, overwrite: bool = False) -> None:

@@ -3,21 +3,18 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from spikeloom.energy import PowerLog
 from spikeloom.errors import SpikeloomError
-from spikeloom.files import csv_writer, write_atomically
 from spikeloom.progress import Progress
 from spikeloom.runs.checkpoint import Checkpoint
-from spikeloom.runs.folder import METRICS
+from spikeloom.runs.metrics import Mark, MetricsLog
 from spikeloom.runs.task import Task
 
 CHECKPOINT_SECONDS = 10.0
@@ -32,6 +29,7 @@ class Position:
     device: str
     meter: str
     profile: str | None
+    lanes: int
     fingerprint: str = ""
     source: str | None = None  # the file of a user's own task
     done: int = 0
@@ -41,7 +39,7 @@ class Position:
     phases: dict[str, int] = field(default_factory=dict)  # cycles, by the rule's own names
     notes: list[str] = field(default_factory=list)
     before: dict[str, Any] | None = None  # the untrained network's scores
-    metrics: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))  # metrics.csv, as bytes
+    metrics: Sequence[int] = Mark()
 
 
 class Loop:
@@ -49,10 +47,7 @@ class Loop:
         """`began` is when this process took the run up, by `time.monotonic`."""
         self.task, self.folder, self.position = task, folder, position
         self._zero = began - position.seconds
-        self._metrics = folder / METRICS
-        self._columns = (
-            position.metrics.tobytes().partition(b"\n")[0].decode().split(",") if position.done else []
-        )
+        self._metrics = MetricsLog(folder, Mark(*position.metrics))
 
     def clock(self) -> float:
         """Seconds that the run has taken, the time while it was stopped apart."""
@@ -61,7 +56,7 @@ class Loop:
     def save(self) -> None:
         task, position = self.task, self.position
         position.seconds, position.notes = self.clock(), task.notes
-        position.metrics = np.frombuffer(self._metrics.read_bytes() if position.done else b"", np.uint8)
+        position.metrics = self._metrics.commit()
         settings = task.settings.model_dump(mode="json")
         saved = Checkpoint(
             task.name, settings, dict(task.chip.save()), task.facts, task.state, asdict(position)
@@ -71,7 +66,7 @@ class Loop:
     def learn(self, checkpoint_seconds: float) -> dict[str, Any]:
         """Learn to the end, save the network, and return the energy that it took."""
         task, position = self.task, self.position
-        write_atomically(self._metrics, position.metrics.tobytes())
+        self._metrics.rewind()
         due = self.clock() + checkpoint_seconds
         recent: list[float] = []
         with (
@@ -113,32 +108,15 @@ class Loop:
         position.counters = _added(position.counters, counters)
         position.phases = _added(position.phases, phases)
         row = {task.unit: position.done, "seconds": round(self.clock(), 3), **block.metrics}
-        self._log({**row, **task.validate(position.done), "cycles": counters["cycles"]})
+        self._metrics.add({**row, **task.validate(position.done), "cycles": counters["cycles"]})
         return block.metrics
 
     def _take_activity(self) -> tuple[Mapping[str, int], Mapping[str, int]]:
         return self.task.device.counters(), self.task.chip.profile()
 
-    def _log(self, row: Mapping[str, float | None]) -> None:
-        with self._metrics.open("a", encoding="utf-8", newline="") as stream:
-            if not self._columns:
-                self._columns = list(row)
-                csv_writer(stream).writerow(self._columns)
-            if late := row.keys() - self._columns:
-                raise SpikeloomError(
-                    f"The metric {min(late)} must be in every block's metrics, if only as None."
-                )
-            csv_writer(stream).writerow(_cell(row.get(column)) for column in self._columns)
-
 
 def _added(totals: Mapping[str, int], counts: Mapping[str, int]) -> dict[str, int]:
     return {**totals, **{name: totals.get(name, 0) + count for name, count in counts.items()}}
-
-
-def _cell(value: float | None) -> float | None:
-    if value is None or np.isnan(value):
-        return None
-    return int(value) if float(value).is_integer() else float(f"{value:.9g}")
 
 
 @contextmanager

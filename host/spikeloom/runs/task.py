@@ -11,6 +11,7 @@ import numpy as np
 
 from spikeloom.progress import say
 from spikeloom.runs.checkpoint import Checkpoint
+from spikeloom.runs.metrics import History
 from spikeloom.runs.settings import Settings
 
 if TYPE_CHECKING:
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from spikeloom.link import Device
 
 S = TypeVar("S", bound=Settings)
-
-History = dict[str, np.ndarray]  # the columns of metrics.csv; an empty cell is NaN
 
 defined_tasks: dict[str, type[Task]] = {}
 

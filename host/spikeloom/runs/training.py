@@ -60,7 +60,7 @@ def train(
         trained = plan.origin.tensors if plan.origin else {}
         load_network(learner, trained)
         position = Position(
-            _url(device), meter, _absolute(profile), learner.fingerprint, source_of(plan.task)
+            _url(device), meter, _absolute(profile), link.lanes, learner.fingerprint, source_of(plan.task)
         )
         if score_first:
             tensors = learner.chip.save()
@@ -148,6 +148,12 @@ def evaluate(
 
 def _restored(kind: type[Task], device: Device, folder: Path, saved: Checkpoint, began: float) -> Loop:
     position = Position(**saved.progress)
+    if device.lanes != position.lanes:
+        raise InputError(
+            f"{folder} began on an engine of {position.lanes} lanes and this one has {device.lanes}, so it "
+            f'cannot end as it would have. Use one such as --device "twin?lanes={position.lanes}", '
+            f"or start a new run with --init {folder}"
+        )
     task = kind(validated(kind.settings_type, saved.settings), device, saved)
     task.state, task.notes = saved.state, position.notes
     task.prepare()

@@ -8,7 +8,8 @@ from pydantic import Field
 
 from spikeloom.agent import RECIPES, Agent, AgentSettings, own_settings
 from spikeloom.errors import InputError
-from spikeloom.runs.task import Activity, Block, Evaluation, History, Score, Task
+from spikeloom.runs.metrics import History
+from spikeloom.runs.task import Activity, Block, Evaluation, Score, Task
 
 DEFAULT_MAX_STEPS = 200
 SURVEYING, LEARNING, SCORING = range(3)  # streams of random numbers

@@ -44,7 +44,7 @@ def keep(name):
     if name == "events":
         saved.settings["data"] = "recordings"
     saved.write(KEPT / name)
-    for file in ("config.toml", "metrics.csv", "summary.json"):
+    for file in ("config.toml", "metrics.csv", "metrics.journal", "summary.json"):
         text = (run.path / file).read_text(encoding="utf-8")
         (KEPT / name / file).write_text(text.replace(f"{Path.cwd()}/", ""), encoding="utf-8")
 

@@ -4,16 +4,19 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 import spikeloom
 from spikeloom import InputError, Run
-from spikeloom.link import StateLostError
+from spikeloom.link import LinkError, StateLostError
+from spikeloom_overlay.sim.twin_port import TwinPort
 from tests.host.runs import toy
 from tests.host.runs.outcome import PowerCut, after_blocks, cut_power, outcome
 from tests.host.runs.toy import ToyTask
+from tests.host.serving import served
 
 QUICK = {"quiet": True, "report": False}
 
@@ -42,8 +45,9 @@ def test_a_killed_process_resumes(unbroken, tmp_path):
             assert process.poll() is None
             time.sleep(0.05)
         process.kill()
-    with Path("run/metrics.csv").open("a") as metrics:
-        metrics.write("24,0.")
+    for name in ("metrics.csv", "metrics.journal"):
+        with Path("run", name).open("a") as metrics:
+            metrics.write("24,0.")
     assert outcome(spikeloom.resume("run", task=ToyTask, **QUICK)) == outcome(unbroken)
 
 
@@ -51,6 +55,51 @@ def test_rows_after_the_checkpoint_are_not_logged_twice(unbroken):
     interrupted(checkpoint_seconds=1000)
     assert len(Path("run/metrics.csv").read_text().splitlines()) == 3
     assert outcome(spikeloom.resume("run", **QUICK)) == outcome(unbroken)
+
+
+def test_a_spreadsheet_may_save_the_metrics_in_mid_run(unbroken):
+    interrupted()
+    table = Path("run/metrics.csv")
+    table.write_text(table.read_text().replace(",", ";").replace(".", ","), "utf-8-sig", newline="\r\n")
+    assert outcome(spikeloom.resume("run", **QUICK)) == outcome(unbroken)
+
+
+def test_a_checkpoint_does_not_grow_with_the_metrics():
+    sizes = []
+    for samples in (40, 4000):
+        run = spikeloom.train(ToyTask, f"run{samples}", samples=samples, **QUICK)
+        sizes.append((run.path / "checkpoint.safetensors").stat().st_size)
+    assert len(run.history["error"]) == 1000
+    assert sizes[1] < sizes[0] + 100
+
+
+@pytest.mark.parametrize("damage", [lambda rows: rows[:-1], lambda rows: rows.replace(b"\n4,", b"\n5,")])
+def test_a_damaged_journal_is_named_and_nothing_is_written(damage):
+    interrupted()
+    journal, table = Path("run/metrics.journal"), Path("run/metrics.csv").read_bytes()
+    journal.write_bytes(damage(journal.read_bytes()))
+    with pytest.raises(InputError, match=r"metrics\.journal is missing or damaged"):
+        spikeloom.resume("run", **QUICK)
+    assert Path("run/metrics.csv").read_bytes() == table
+    journal.unlink()
+    assert spikeloom.train(ToyTask, "next", init="run", **QUICK).finished
+
+
+def test_an_engine_of_another_size_is_refused(unbroken):
+    interrupted()
+    with pytest.raises(InputError, match="128 lanes and this one has 32"):
+        spikeloom.resume("run", device="twin?lanes=32", **QUICK)
+    assert outcome(spikeloom.resume("run", **QUICK)) == outcome(unbroken)
+
+
+def test_a_link_that_stays_lost_stops_the_run_resumably(unbroken):
+    with ExitStack() as board:
+        url = board.enter_context(served(TwinPort(128))) + "?reconnect=0.2&retry=0.1"
+        with after_blocks(ToyTask, 4, lambda _: board.close()), pytest.raises(LinkError) as stop:
+            spikeloom.train(ToyTask, "run", device=url, checkpoint_seconds=0, **QUICK)
+    assert "spikeloom resume run" in stop.value.__notes__[0]
+    run = spikeloom.resume("run", device="twin", **QUICK)
+    assert outcome(run) | {"phases": None} == outcome(unbroken) | {"phases": None}
 
 
 def test_a_disk_that_fills_at_any_write_loses_nothing(unbroken, monkeypatch):

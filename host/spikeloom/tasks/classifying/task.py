@@ -19,7 +19,8 @@ from spikeloom.rules.spike_bp import (
     scheduled_rate,
     shortage,
 )
-from spikeloom.runs.task import Activity, Block, Evaluation, History, Picture, Score, Task
+from spikeloom.runs.metrics import History
+from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Score, Task
 from spikeloom.tasks.classifying import design
 from spikeloom.tasks.classifying.blocks import Blocks
 from spikeloom.tasks.classifying.settings import TrainingSettings

@@ -9,7 +9,8 @@ import numpy as np
 from spikeloom.errors import InputError
 from spikeloom.rules import r_stdp
 from spikeloom.rules.r_stdp import Pilot
-from spikeloom.runs.task import Activity, Block, Evaluation, History, Picture, Score, Task
+from spikeloom.runs.metrics import History
+from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Score, Task
 from spikeloom.worlds.lane import LaneKeeping, Track, paper_track, read_track
 from spikeloom.worlds.lane.track import EASY_RADIUS, LANES, Lane
 

@@ -10,7 +10,8 @@ from spikeloom.lang import ONE
 from spikeloom.rules.actor_critic import ActorCritic, Shape
 from spikeloom.rules.actor_critic.learner import Drives
 from spikeloom.rules.actor_critic.settings import CRITIC_THRESHOLD
-from spikeloom.runs.task import Activity, Block, Evaluation, History, Picture, Score, Task
+from spikeloom.runs.metrics import History
+from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Score, Task
 from spikeloom.worlds.maze.env import MazeEnv
 from spikeloom.worlds.maze.files import load_arena
 from spikeloom.worlds.maze.geometry import visible
