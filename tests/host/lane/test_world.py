@@ -153,12 +153,18 @@ def test_a_road_may_cross_itself():
     assert follow(world, "outer")[1]
 
 
-def test_a_tight_turn_is_named_and_the_scale_that_it_suggests_is_accepted():
-    table = circle(2, 200) * (3, 0.4) + (10, 0)
-    with pytest.raises(InputError, match=r"too tight.*point (1|101) \((16|4), .*--scale") as error:
+@pytest.mark.parametrize("squeeze", [0.4, 0.1])
+def test_a_tight_turn_is_named_and_the_scale_that_it_suggests_makes_it_easy(squeeze):
+    table = circle(2, 200) * (3, squeeze) + (10, 0)
+    with pytest.raises(InputError, match=r"too tight.*point \d+ \((16|15\.\d+|4|4\.\d+), .*--scale") as error:
         track_through(table)
-    scale = float(str(error.value).split("--scale ")[1].split()[0])
-    assert track_through(table, scale).tightest.radius > 0.6
+    scale = float(str(error.value).split("--scale ")[1].rstrip("."))
+    assert 2 <= track_through(table, scale).tightest.radius < 2.5
+
+
+def test_no_scale_is_suggested_for_a_turn_that_stays_sharp():
+    with pytest.raises(InputError, match=r"widen it\.$"):
+        track_through(circle(20, 200) * (1, 0.001))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -46,6 +46,7 @@ class Turn:
     x: float  # unscaled
     y: float
     scale: float
+    easy_scale: float | None  # at which no turn is tight; None if a corner stays sharp at any
 
     def __str__(self) -> str:
         return (
@@ -55,8 +56,8 @@ class Turn:
 
     @property
     def way_out(self) -> str:
-        scale = math.ceil(10 * self.scale * EASY_RADIUS / self.radius) / 10
-        return f"For an easy {EASY_RADIUS:g} m, widen it or use --scale {scale:g} or more."
+        scaling = f" or use --scale {self.easy_scale:g}" if self.easy_scale else ""
+        return f"For an easy {EASY_RADIUS:g} m, widen it{scaling}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,18 +178,39 @@ def track_through(points: ArrayLike, scale: float = 1.0, name: str = "The track"
         )
     if (np.roll(knots, 1).conj() * knots).imag.sum() < 0:
         knots = np.roll(knots[::-1], 1)
-    line, length = _evenly(_smoothed(_evenly(_spline(knots))[0]))
-    track = Track(line, length, starts=dict.fromkeys(LANES, 0.0), sections={})
+    track = _road(knots)
     sample = np.abs(track.curvature).argmax()
-    point = int(np.abs(given - line[sample]).argmin())
-    turn = Turn(1 / abs(track.curvature[sample]), point + 1, table[point, 0], table[point, 1], scale)
+    point = int(np.abs(given - track.points[sample]).argmin())
+    x, y = table[point]
+    turn = Turn(_least_radius(track), point + 1, x, y, scale, _easy_scale(knots / scale, scale, track))
     if turn.radius < TIGHTEST_RADIUS:
         joined = " The last point is joined to the first." if turn.point in (1, len(table)) else ""
         raise InputError(
             f"{name} is too tight to drive: {turn}, and the robot needs {TIGHTEST_RADIUS:g} m.{joined} "
             + turn.way_out
         )
-    return Track(line, length, track.starts, track.sections, turn)
+    return replace(track, tightest=turn)
+
+
+def _road(knots: np.ndarray) -> Track:
+    line, length = _evenly(_smoothed(_evenly(_spline(knots))[0]))
+    return Track(line, length, starts=dict.fromkeys(LANES, 0.0), sections={})
+
+
+def _least_radius(track: Track) -> float:
+    return float(1 / np.abs(track.curvature).max())
+
+
+def _easy_scale(knots: np.ndarray, scale: float, track: Track) -> float | None:
+    """Smoothing rounds a small track's turns more than a large one's, so each guess is tried."""
+    while (radius := _least_radius(track)) < EASY_RADIUS:
+        growth = max(EASY_RADIUS / radius, 1.05)
+        if track.length * growth * 1.1 > LONGEST:
+            return None
+        step = 10 ** math.floor(math.log10(scale * growth) - 1)
+        scale = math.ceil(scale * growth / step) * step  # two digits, which adds at most a tenth
+        track = _road(knots * scale)
+    return scale
 
 
 def _spline(knots: np.ndarray) -> np.ndarray:
