@@ -80,16 +80,15 @@ class Scaling:
 AS_THEY_STAND = Scaling()
 
 
-def border(pictures: np.ndarray) -> np.ndarray:
-    """The median pixel on the pictures' edges, for each channel."""
-    edges = (pictures[:, 0], pictures[:, -1], pictures[:, :, 0], pictures[:, :, -1])
-    return np.median(np.concatenate(edges, axis=1), axis=(0, 1))
+def borders(pictures: np.ndarray) -> np.ndarray:
+    """The pixels on the pictures' edges: (pictures, pixels, channels)."""
+    return np.concatenate((pictures[:, 0], pictures[:, -1], pictures[:, :, 0], pictures[:, :, -1]), axis=1)
 
 
 def _fit_pictures(pictures: np.ndarray) -> Scaling:
     """The background becomes 0, so that it costs no spikes; this inverts dark ink."""
     pixels = pictures.reshape(-1, pictures.shape[3])
-    background = border(pictures).astype(float)
+    background = np.median(borders(pictures), axis=(0, 1)).astype(float)
     low, high = _ends(pixels, 0.1)
     below, above = background - low, high - background
     near, far = np.minimum(below, above), np.maximum(below, above)

@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from spikeloom.data import arrays, named, pictures, sources
-from spikeloom.data.intake import Intake
-from spikeloom.data.samples import Samples, Splits, spread
-from spikeloom.data.scaling import AS_THEY_STAND, FITTED_SAMPLES, Scaling
+from spikeloom.data.intake import Intake, has_plain_background
+from spikeloom.data.samples import Samples, Splits
+from spikeloom.data.scaling import AS_THEY_STAND, Scaling
 from spikeloom.errors import InputError
 from spikeloom.rules.spike_bp import shortage
 from spikeloom.runs.settings import NameOrPath
@@ -26,7 +26,6 @@ from spikeloom.tasks.classifying.task import ClassifyingTask
 
 Data = Annotated[str | None, NameOrPath(*named.NAMES), also_in_memory(arrays.keep_pairs)]
 SMALLEST_SIDE = 8
-FITTED_FILES = 1000  # they are decoded again for learning
 
 
 class ImagesSettings(TrainingSettings):
@@ -64,19 +63,20 @@ class ImagesTask(ClassifyingTask[ImagesSettings]):
             raise InputError(
                 f"The trained network takes inputs of {shape}, and resizes pictures. Omit --size."
             )
-        if "scaling" not in self.facts:
-            intake = Intake(tuple(self.facts["shape"]), columns=samples.columns)
-            some = spread(samples.items, FITTED_FILES if samples.items.dtype == object else FITTED_SAMPLES)
-            scaling = self._choose_scaling(intake.values(some, self.settings.data))
-            self.facts |= replace(intake, scaling=scaling).to_facts()
 
     def encode(self, samples: Samples) -> np.ndarray:
-        intake = Intake.from_facts(self.facts)
-        values = intake.values(samples.items, self.settings.data)
-        if self.origin and self.origin.settings.get("data") != self.settings.data:
-            for doubt in intake.doubts(values, self.settings.data):
+        """The first samples to come, those to learn from if there are any, decide the scaling."""
+        intake, where = Intake.from_facts(self.facts), self.settings.data
+        values = intake.values(samples.items, where)
+        if "scaling" not in self.facts:
+            intake = replace(intake, scaling=self._choose_scaling(values), columns=samples.columns)
+            intensities = intake.scaled(values, where)
+            self.facts |= replace(intake, plain_background=has_plain_background(intensities)).to_facts()
+            return intensities
+        if self.origin and self.origin.settings.get("data") != where:
+            for doubt in intake.doubts(values, where):
                 self.say(doubt)
-        return intake.scaled(values, self.settings.data)
+        return intake.scaled(values, where)
 
     def spikes(self, encoded: np.ndarray) -> np.ndarray:
         steps = np.arange(self.network.steps + 1, dtype=np.int16).reshape(-1, 1, 1, 1)

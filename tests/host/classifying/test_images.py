@@ -55,10 +55,28 @@ def test_predict_prints_a_row_a_sample_in_order(inked_run, tmp_path, capsys):
     assert [row[1] for row in rows] == [("'=top", "middle, $x_$", "zuunterst ä")[n] for n in labels]
 
 
-def test_predict_warns_of_an_inverted_picture(inked_run, tmp_path, capsys):
-    Image.fromarray(X[0]).save(tmp_path / "light.png")
-    spikeloom.predict(inked_run.path, tmp_path)
-    assert "another background" in capsys.readouterr().err
+@pytest.mark.parametrize("learnt", [X, 255 - X, X / 255])
+def test_picture_files_are_read_whichever_way_round_they_are_drawn(train, learnt, tmp_path):
+    run, (pictures, labels) = train((learnt, Y), jitter=0), bars(12, seed=1)
+    pictures[::3], pictures[1::3] = 255 - pictures[::3], 200 - pictures[1::3] * 0.7  # white and grey paper
+    for number, picture in enumerate(pictures):
+        Image.fromarray(picture).save(tmp_path / f"{number}.png")
+    assert [label for _, label in spikeloom.predict(run, tmp_path)] == labels.tolist()
+    write_class_folders(tmp_path / "classes", pictures, labels, ["0", "1", "2"])
+    assert spikeloom.evaluate(run, data=tmp_path / "classes")["test_accuracy"] == 1
+
+
+def test_light_and_dark_are_kept_where_they_tell_the_classes_apart(train, tmp_path):
+    pictures, labels = np.concatenate([X, 255 - X[:30]]), np.repeat([0, 1], [len(X), 30])
+    write_class_folders(tmp_path / "data", pictures, labels, ["night", "day"])
+    run = train(tmp_path / "data")
+    assert {label for _, label in spikeloom.predict(run, tmp_path / "data/day")} == {"day"}
+
+
+def test_arrays_stand_as_they_are_and_a_reversed_one_is_warned_of(inked_run, tmp_path, capsys):
+    np.save(tmp_path / "mixed.npy", [*(255 - X[:5]), X[5]])
+    spikeloom.predict(inked_run.path, tmp_path / "mixed.npy")
+    assert "1 of the pictures" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
