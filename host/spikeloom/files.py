@@ -22,6 +22,7 @@ def write_atomically(path: PathLike, data: bytes | str) -> None:
     """Replace a file so that a crash or a full disk leaves the old contents or the new, never a part."""
     path = Path(path)
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("wb") as stream:
             stream.write(data.encode() if isinstance(data, str) else data)

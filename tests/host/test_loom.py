@@ -63,7 +63,7 @@ def test_a_file_from_the_first_release_still_opens():
 
 def test_the_pc_scores_and_trains_on_from_what_the_board_saved(tmp_path):
     options = {"data": "mnist-small", "limit": 100, "epochs": 1, "report": False, "quiet": True}
-    run, path = spikeloom.train("images", tmp_path / "run", net="32", **options), tmp_path / "digits.loom"
+    run, path = spikeloom.train("images", tmp_path / "run", net="32", **options), tmp_path / "new/digits.loom"
     spikeloom.export(run.path, path)
     with Model(path, TwinPort()) as model:
         model.save()

@@ -84,7 +84,6 @@ def keep(arrays: Mapping[str, Any]) -> str:
     np.savez(content, allow_pickle=False, **plain)
     path = cache_folder("arrays") / f"{hashlib.sha256(content.getbuffer()).hexdigest()[:24]}.npz"
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, content.getvalue())
     return str(path)
 

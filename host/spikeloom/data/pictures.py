@@ -75,7 +75,11 @@ def _opened(path: str) -> Iterator[Image.Image]:
             yield picture
     except InputError:
         raise
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:  # Pillow's own limit, which is above ours
+        raise InputError(
+            f"{path} is past the limit of {limits.PICTURE_PIXELS:,} pixels. Shrink it."
+        ) from None
+    except (OSError, ValueError, SyntaxError) as error:
         raise InputError(f"Cannot read the picture {path} ({error}). Replace or remove it.") from None
 
 

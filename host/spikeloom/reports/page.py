@@ -42,7 +42,6 @@ def report(*runs: PathLike, out: PathLike | None = None, title: str | None = Non
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is an HTML file: give a name that ends in .html, not {path.name}.")
     page = render(opened, title)
-    path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, page)
     return path
 

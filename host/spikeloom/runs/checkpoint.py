@@ -49,7 +49,6 @@ class Checkpoint:
         text = to_json(header)
         metadata = {"format": str(FORMAT), "spikeloom": text, "sha256": _digest(text, arrays)}
         path = Path(folder, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, safetensors.numpy.save(arrays, metadata))
         return path
 

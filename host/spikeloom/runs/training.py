@@ -140,7 +140,6 @@ def evaluate(
             }
         )
     if out is not None:
-        Path(out).mkdir(parents=True, exist_ok=True)
         write_json(Path(out, SCORES), scores)
         write_trajectories(Path(out), evaluation)
     return scores

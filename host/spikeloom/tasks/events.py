@@ -9,6 +9,7 @@ from pydantic import Field
 
 from spikeloom.data import recordings
 from spikeloom.data.binning import Binning, Polarity, survey
+from spikeloom.data.limits import SENSOR_SIDE
 from spikeloom.data.samples import Samples, Splits
 from spikeloom.data.sources import existing
 from spikeloom.errors import InputError
@@ -34,7 +35,9 @@ class EventsSettings(TrainingSettings):
     sensor: Size | None = Field(None, description="The sensor's WxH. none: from the recordings.")
     window_ms: float | None = Field(None, gt=0, le=1e9, description="How much of a recording is used.")
     start_ms: float = Field(0, ge=0, le=1e9, description="When the window starts, after the first event.")
-    pool: int | None = Field(None, ge=1, description="Pixels on a side of one input. none: enough to fit.")
+    pool: int | None = Field(
+        None, ge=1, le=SENSOR_SIDE, description="Pixels on a side of one input. none: enough to fit."
+    )
     polarity: Polarity = Field("apart", description="apart, merged, or only on or off.")
     events_per_spike: int | None = Field(None, ge=1, description="Events in a step that make an input spike.")
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, create_model
 
+from spikeloom.data.limits import SENSOR_SIDE
 from spikeloom.rules.spike_bp import FAST, PAPER, TUNED, Recipe, parse_layers
 from spikeloom.rules.spike_bp.network import MAX_STEPS
 from spikeloom.runs.settings import Settings
@@ -37,11 +38,12 @@ def recipe_settings(name: str) -> dict[str, Any]:
 
 def pair(text: str) -> tuple[int, int]:
     """Width and height from `WxH`, or from one number for a square."""
-    if not (
-        match := re.fullmatch(r"([1-9][0-9]{0,3})(?:\s*[x,*]\s*([1-9][0-9]{0,3}))?", text.strip().lower())
-    ):
+    if not (match := re.fullmatch(r"([1-9][0-9]*)(?:\s*[x,*]\s*([1-9][0-9]*))?", text.strip().lower())):
         raise ValueError("write a width and a height, such as 32x24")
-    return int(match[1]), int(match[2] or match[1])
+    sides = int(match[1]), int(match[2] or match[1])
+    if max(sides) > SENSOR_SIDE:
+        raise ValueError(f"a side is past the limit of {SENSOR_SIDE:,}")
+    return sides
 
 
 def also_in_memory(keep: Callable[[Any], str]) -> BeforeValidator:

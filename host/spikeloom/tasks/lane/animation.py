@@ -57,7 +57,6 @@ def animate(
         first, *rest = _frames(task)
     gif = io.BytesIO()
     first.save(gif, "GIF", save_all=True, append_images=rest, duration=FRAME_MS, loop=0)
-    path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, gif.getvalue())
     return path
 
