@@ -43,6 +43,7 @@ def resume(
     profile: Path | None = None,
     data: str | None = None,
     task: TaskFile = None,
+    checkpoint_seconds: float | None = None,
     quiet: Flag = False,
 ) -> None:
     """Continue an interrupted run. It ends with the weights and metrics of an unbroken one.
@@ -57,11 +58,22 @@ def resume(
         Where the run's energy profile is now, if it has moved.
     data
         Where the run's data is now, if it has moved.
+    checkpoint_seconds
+        The time between checkpoints. Default: as the run had it.
     quiet
         Show no progress.
     """
     print_run(
-        spikeloom.resume(run, device=device, meter=meter, profile=profile, data=data, task=task, quiet=quiet)
+        spikeloom.resume(
+            run,
+            device=device,
+            meter=meter,
+            profile=profile,
+            data=data,
+            task=task,
+            quiet=quiet,
+            checkpoint_seconds=checkpoint_seconds,
+        )
     )
 
 

@@ -30,6 +30,7 @@ class Position:
     meter: str
     profile: str | None
     lanes: int
+    checkpoint_seconds: float
     fingerprint: str = ""
     source: str | None = None  # the file of a user's own task
     done: int = 0
@@ -63,11 +64,11 @@ class Loop:
         )
         saved.write(self.folder)
 
-    def learn(self, checkpoint_seconds: float) -> dict[str, Any]:
+    def learn(self) -> dict[str, Any]:
         """Learn to the end, save the network, and return the energy that it took."""
         task, position = self.task, self.position
         self._metrics.rewind()
-        due = self.clock() + checkpoint_seconds
+        due = self.clock() + position.checkpoint_seconds
         recent: list[float] = []
         with (
             _stop_requests() as stop,
@@ -89,8 +90,8 @@ class Loop:
                 bar.update(position.done, status + (f"  {power.watts:.2f} W" if power.watts else ""))
                 if (now := self.clock()) >= due:
                     self.save()
-                    pause = (self.clock() - now) / SAVING_SHARE if checkpoint_seconds else 0
-                    due = self.clock() + max(checkpoint_seconds, pause)
+                    pause = (self.clock() - now) / SAVING_SHARE if position.checkpoint_seconds else 0
+                    due = self.clock() + max(position.checkpoint_seconds, pause)
         self.save()
         if stop.is_set():
             raise KeyboardInterrupt

@@ -25,6 +25,7 @@ from spikeloom.runs.task import Task
 
 SCORES = "scores.json"
 MAX_RESTARTS = 3  # from one checkpoint
+CIRCUMSTANCES = ("device", "meter", "profile", "checkpoint_seconds")  # `resume` may have changed them
 
 
 def train(
@@ -60,7 +61,13 @@ def train(
         trained = plan.origin.tensors if plan.origin else {}
         load_network(learner, trained)
         position = Position(
-            _url(device), meter, _absolute(profile), link.lanes, learner.fingerprint, source_of(plan.task)
+            _url(device),
+            meter,
+            _absolute(profile),
+            link.lanes,
+            checkpoint_seconds,
+            learner.fingerprint,
+            source_of(plan.task),
         )
         if score_first:
             tensors = learner.chip.save()
@@ -74,7 +81,7 @@ def train(
                 plan.origin.write(folder, layout.INITIAL)
             loop = Loop(learner, folder, position, began)
             loop.save()
-            return _complete(loop, checkpoint_seconds, report)
+            return _complete(loop, report)
 
 
 def resume(
@@ -87,7 +94,7 @@ def resume(
     task: TaskLike | None = None,
     quiet: bool = False,
     report: bool = True,
-    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    checkpoint_seconds: float | None = None,
 ) -> Run:
     """Continue an interrupted run from its checkpoint, on its own device unless another is given."""
     began = time.monotonic()
@@ -101,11 +108,12 @@ def resume(
         device = device or saved.progress["device"]
         saved.progress |= {"device": _url(device), "meter": meter or _trusted(saved.progress["meter"])}
         saved.progress |= {"profile": _absolute(profile)} if profile else {}
+        saved.progress |= {} if checkpoint_seconds is None else {"checkpoint_seconds": checkpoint_seconds}
         saved.settings |= {"data": data} if data else {}
         kind = find_task(task) if task else task_of(saved)
         with connected(device) as link:
             _check_energy(link, saved.progress["meter"], saved.progress["profile"])
-            return _complete(_restored(kind, link, run.path, saved, began), checkpoint_seconds, report)
+            return _complete(_restored(kind, link, run.path, saved, began), report)
 
 
 def evaluate(
@@ -166,7 +174,7 @@ def _restored(kind: type[Task], device: Device, folder: Path, saved: Checkpoint,
     return Loop(task, folder, position, began)
 
 
-def _complete(loop: Loop, checkpoint_seconds: float, report: bool) -> Run:
+def _complete(loop: Loop, report: bool) -> Run:
     """Learn to the end and write the results, going back to the checkpoint if the board restarts."""
     run = Run(loop.folder)
     restarts: Counter[int] = Counter()  # by the position that each went back to
@@ -174,7 +182,7 @@ def _complete(loop: Loop, checkpoint_seconds: float, report: bool) -> Run:
         write_atomically(run.path / layout.CONFIG, config_text(type(loop.task), loop.task.settings))
         while True:
             try:
-                write_results(loop, loop.learn(checkpoint_seconds), pictures=report)
+                write_results(loop, loop.learn(), pictures=report)
                 return _with_report(run) if report else run
             except StateLostError:
                 saved = run.checkpoint
@@ -183,7 +191,8 @@ def _complete(loop: Loop, checkpoint_seconds: float, report: bool) -> Run:
                     raise
                 say("The engine lost its state, as when a board restarts. Going back to the checkpoint.")
                 saved.settings = loop.task.settings.model_dump()
-                saved.progress |= {"seconds": loop.clock(), "device": loop.position.device}
+                saved.progress |= {key: getattr(loop.position, key) for key in CIRCUMSTANCES}
+                saved.progress["seconds"] = loop.clock()
                 loop = _restored(type(loop.task), loop.task.device, run.path, saved, time.monotonic())
     except BaseException as error:
         error.add_note(f"Continue from the checkpoint with: spikeloom resume {shlex.quote(str(run.path))}")

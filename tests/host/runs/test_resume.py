@@ -57,6 +57,14 @@ def test_rows_after_the_checkpoint_are_not_logged_twice(unbroken):
     assert outcome(spikeloom.resume("run", **QUICK)) == outcome(unbroken)
 
 
+def test_a_run_keeps_its_time_between_checkpoints_unless_another_is_given():
+    interrupted()
+    for options, done in ({}, 16), ({"checkpoint_seconds": 1000}, 16):
+        with after_blocks(ToyTask, 3, cut_power), pytest.raises(PowerCut):
+            spikeloom.resume("run", **QUICK, **options)
+        assert Run("run").checkpoint.progress["done"] == done
+
+
 def test_a_spreadsheet_may_save_the_metrics_in_mid_run(unbroken):
     interrupted()
     table = Path("run/metrics.csv")
