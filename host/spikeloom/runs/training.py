@@ -155,7 +155,7 @@ def evaluate(
 
 def _restored(kind: type[Task], device: Device, folder: Path, saved: Checkpoint, began: float) -> Loop:
     position = Position(**saved.progress)
-    if device.lanes != position.lanes:
+    if device.lanes != position.lanes and not kind.same_on_any_lanes:
         raise InputError(
             f"{folder} began on an engine of {position.lanes} lanes and this one has {device.lanes}, so it "
             f'cannot end as it would have. Use one such as --device "twin?lanes={position.lanes}", '

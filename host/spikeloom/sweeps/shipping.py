@@ -73,10 +73,10 @@ def bring_home(job: Job, files: dict[str, bytes], folder: Path) -> None:
         saved.settings |= {key: job.settings[key] for key in path_settings(kind) if job.settings[key]}
         saved.progress["source"] = source_of(kind)
         settings = validated(kind.settings_type, saved.settings)
-        saved.write(folder)
         write_atomically(folder / layout.CONFIG, config_text(kind, settings))
         for name in files.keys() - {layout.CHECKPOINT, layout.CONFIG, layout.SUMMARY, layout.REPORT}:
             write_atomically(folder / Path(name).name, files[name])
+        saved.write(folder)  # after the journal that it points into
         write_json(folder / layout.SUMMARY, run.summary | {"command": repeating_command(kind, settings)})
     if job.report:
         from spikeloom.reports.page import report

@@ -30,6 +30,7 @@ class Episode(NamedTuple):
 
 class GymTask(Task[GymSettings]):
     name = "gym"
+    same_on_any_lanes = True
     settings_type = GymSettings
     recipes: ClassVar = RECIPES
     unit = "episode"

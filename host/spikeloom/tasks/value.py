@@ -49,6 +49,7 @@ def true_value(place: np.ndarray) -> np.ndarray:
 
 class ValueTask(Task[ValueSettings]):
     name = "value"
+    same_on_any_lanes = True
     settings_type = ValueSettings
     recipes: ClassVar = {"tuned": TUNED, "paper": PAPER}
     unit = "episode"

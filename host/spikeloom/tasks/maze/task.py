@@ -41,6 +41,7 @@ class Episode(NamedTuple):
 
 class MazeTask(Task[MazeSettings]):
     name = "maze"
+    same_on_any_lanes = True
     settings_type = MazeSettings
     recipes: ClassVar = {"tuned": {}, "paper": PAPER}
     unit = "episode"
