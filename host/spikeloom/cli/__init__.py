@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when it is used, so that --help is quick."""
 
+import io
 import os
 import sys
 import traceback
@@ -55,6 +56,8 @@ def build_app() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 0 done, 2 bad input or usage, 1 anything else."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe would get a code page
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         build_app()(arguments, print_error=False, exit_on_error=False, result_action="return_value")
         sys.stdout.flush()

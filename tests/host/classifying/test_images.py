@@ -1,5 +1,8 @@
 import csv
 import io
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -53,6 +56,15 @@ def test_predict_prints_a_row_a_sample_in_order(inked_run, tmp_path, capsys):
     assert header == ["input", "label"]
     assert [row[0] for row in rows] == [inputs[0], *(f"{inputs[1]}:{n}" for n in range(4)), f"{inputs[2]}:0"]
     assert [row[1] for row in rows] == [("'=top", "middle, $x_$", "zuunterst ä")[n] for n in labels]
+
+
+def test_predict_writes_utf_8_whatever_the_code_page(inked_run, tmp_path):
+    Image.fromarray(255 - X[0]).save(tmp_path / "七.png")
+    command = [sys.executable, "-m", "spikeloom", "predict", inked_run.path, tmp_path]
+    assert (
+        "七.png,"
+        in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}).decode()
+    )
 
 
 @pytest.mark.parametrize("learnt", [X, 255 - X, X / 255])
