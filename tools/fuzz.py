@@ -6,14 +6,17 @@ python -m tools.fuzz idx loom --seed 7
 
 import argparse
 import gzip
+import io
+import json
 import random
 import struct
 import tempfile
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +29,10 @@ from spikeloom.loom import read_checkpoint
 from spikeloom.progress import quietly
 from spikeloom.rules.spike_bp import Network, SpikeBP, check_fit, parse_layers, shortage
 from spikeloom.worlds.maze.files import load_arena
-from spikeloom_fw import protocol
-from spikeloom_fw.errors import FirmwareError
+from spikeloom_fw import Model, protocol
+from spikeloom_fw.errors import FirmwareError, ModelFileError
+from spikeloom_fw.loom import SectionReader, SectionWriter
+from spikeloom_overlay.sim.twin_port import TwinPort
 
 SLOWEST_SECONDS = 10  # of CPU time for one input; the first may compile
 TELLING = [
@@ -43,6 +48,8 @@ TELLING = [
     b'"',
     b"[]",
 ]
+STRANGERS = [None, True, -1, 0, 1 << 40, 1e300, 0.5, "", "x", [], {}, [[]], [1 << 31] * 3, [-1, -1]]
+LANES = 8
 MAZE = b"""\
 o---o---o---o
 |     G     |
@@ -55,10 +62,23 @@ o---o---o---o
 ARENA = b"width = 8\nheight = 6\ngoal = {x = 6, y = 4, radius = 1}\nwalls = [{x = [3, 4], y = [0, 4]}]\n"
 
 
+def mutate(valid: bytes, rng: random.Random) -> bytes:
+    content = bytearray(valid)
+    for _ in range(rng.choice([1, 1, 2, 3, 8])):
+        # Half of the changes go near the start, where headers are.
+        start = rng.randrange(min(len(content), rng.choice([64, len(content)])) + 1)
+        end = start + rng.choice([0, 1, 1, 1, 2, 4, 5, 16, len(content)])
+        source, size = rng.randrange(len(valid)), min(end, len(content)) - start
+        piece = valid[source : source + rng.choice([1, size, 16])]
+        content[start:end] = rng.choice([b"", rng.randbytes(size), rng.choice(TELLING), piece, piece * 9])
+    return bytes(content)
+
+
 class Target(NamedTuple):
     valid: Callable[[Path], Sequence[bytes]]  # given a scratch folder
     parse: Callable[[Path], object]
     suffix: str = ""
+    damage: Callable[[bytes, random.Random], bytes] = mutate
 
 
 class Tally(NamedTuple):
@@ -104,14 +124,56 @@ def parse_net(path: Path) -> None:
 
 
 def loom_files(folder: Path) -> list[bytes]:
-    with Classifier(4, 2, "8") as model:
+    with Classifier(5, 2, "8", f"twin?lanes={LANES}", scaling=(0, 1)) as model:
         model.save(folder / "valid.loom")
     return [(folder / "valid.loom").read_bytes()]
+
+
+def with_a_stranger(value: Any, rng: random.Random) -> Any:
+    """The same JSON with one value, at any depth, replaced."""
+    if not isinstance(value, list | dict) or not value or rng.random() < 0.1:
+        return rng.choice(STRANGERS)
+    key = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    value[key] = with_a_stranger(value[key], rng)
+    return value
+
+
+def damage_a_section(valid: bytes, rng: random.Random) -> bytes:
+    """With good checksums, so that the damage gets past them."""
+    reader, sections = SectionReader(io.BytesIO(valid), ""), []
+    with suppress(ModelFileError):
+        while True:
+            sections.append(reader.read())
+    index = rng.choice([0, rng.randrange(len(sections))])
+    if sections[index].startswith(b"{"):
+        sections[index] = json.dumps(with_a_stranger(json.loads(sections[index]), rng)).encode()
+    else:
+        sections[index] = mutate(sections[index], rng)
+    writer = SectionWriter(stream := io.BytesIO())
+    for section in sections:
+        writer.write(section)
+    return stream.getvalue()
+
+
+class ImpatientPort(TwinPort):
+    """A damaged program may not end."""
+
+    def exchange(self, packet: memoryview, room: int, max_cycles: int) -> memoryview:
+        return super().exchange(packet, room, 100_000)
+
+
+def use_loom(path: Path) -> None:
+    """On the board and on the PC."""
+    with suppress(FirmwareError), Model(str(path), ImpatientPort(LANES)) as model:
+        model.predict([1] * model.inputs)
+    with Classifier.load(path, f"twin?lanes={LANES}") as classifier:
+        classifier.predict([1] * 5)
 
 
 TARGETS = {
     "net": Target(lambda _: [b"256", b"192-128", b"32c5s2-64c3s2p1-128"], parse_net),
     "loom": Target(loom_files, read_checkpoint, ".loom"),
+    "loom-sections": Target(loom_files, use_loom, ".loom", damage_a_section),
     "idx": Target(idx_files, read_idx),
     "nmnist": Target(lambda _: [bytes([n, 33 - n, 0x80, n, 0]) * 3 for n in (0, 33)], parse_nmnist, ".bin"),
     "csv": Target(
@@ -124,18 +186,6 @@ TARGETS = {
 }
 
 
-def mutate(valid: bytes, rng: random.Random) -> bytes:
-    content = bytearray(valid)
-    for _ in range(rng.choice([1, 1, 2, 3, 8])):
-        # Half of the changes go near the start, where headers are.
-        start = rng.randrange(min(len(content), rng.choice([64, len(content)])) + 1)
-        end = start + rng.choice([0, 1, 1, 1, 2, 4, 5, 16, len(content)])
-        source, size = rng.randrange(len(valid)), min(end, len(content)) - start
-        piece = valid[source : source + rng.choice([1, size, 16])]
-        content[start:end] = rng.choice([b"", rng.randbytes(size), rng.choice(TELLING), piece, piece * 9])
-    return bytes(content)
-
-
 def fuzz(name: str, *, seconds: float = float("inf"), inputs: float = float("inf"), seed: int = 0) -> Tally:
     """Stops after that much CPU time or that many inputs. Any exception but a refusal is a finding."""
     target, rng = TARGETS[name], random.Random(seed)
@@ -144,7 +194,7 @@ def fuzz(name: str, *, seconds: float = float("inf"), inputs: float = float("inf
         valid, path = target.valid(Path(folder)), Path(folder, f"input{target.suffix}")
         began = time.process_time()
         while accepted + refused < inputs and (now := time.process_time()) - began < seconds:
-            content = mutate(rng.choice(valid), rng)
+            content = target.damage(rng.choice(valid), rng)
             path.write_bytes(content)
             try:
                 target.parse(path)

@@ -1,6 +1,6 @@
 """Writes and reads .loom files: a compiled classifier that a board runs on its own.
 
-`spikeloom_fw.loom` describes the container. Reading needs neither the rule nor its layout of rows.
+`spikeloom_fw.loom` describes the container. Reading does not need the rule's layout of rows.
 """
 
 import io
@@ -15,6 +15,7 @@ import numpy as np
 from spikeloom.errors import InputError
 from spikeloom.files import PathLike, write_atomically
 from spikeloom.runs.checkpoint import Checkpoint, to_json
+from spikeloom.tasks.classifying.stored import check_network
 from spikeloom_fw.errors import ModelFileError
 from spikeloom_fw.loom import MALFORMED, SectionReader, SectionWriter
 from spikeloom_fw.packets import ENGINE_VERSION
@@ -139,7 +140,9 @@ def _read(sections: SectionReader) -> Checkpoint:
     }
     sections.finish()
     facts = origin["facts"] | {"learned": int(state["learned"]), "rate": float(state["rate"])}
-    return Checkpoint(str(origin["task"]), dict(origin["settings"]), tensors, facts)
+    saved = Checkpoint(str(origin["task"]), dict(origin["settings"]), tensors, facts)
+    check_network(saved)
+    return saved
 
 
 def _assemble(shape: list[int], deflated: list[bytes], sections: SectionReader) -> np.ndarray:

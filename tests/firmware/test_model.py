@@ -1,5 +1,7 @@
 import json
+import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,6 +53,19 @@ def path(tmp_path):
     with Classifier(**CASES["bytes"], device=TWIN) as classifier:
         classifier.save(tmp_path / "net.loom")
     return tmp_path / "net.loom"
+
+
+@both_interpreters
+def test_a_file_from_the_first_release_still_predicts_and_learns_on_the_board(interpreter, tmp_path):
+    shutil.copy(Path(__file__).with_name("models") / "format-1.loom", tmp_path / "net.loom")
+    script = """
+from spikeloom_fw import Model
+with Model("net.loom") as model:
+    print(model.predict([0, 2.0, 0, 0, 1]), model.learn([2.0, 0, 0, 0, 1], "elm"))
+    model.save()
+"""
+    assert run_standalone(interpreter, tmp_path, script, LANES).split() == ["ash", "oak"]
+    assert loom.read_checkpoint(tmp_path / "net.loom").weights_sha256[:16] == "593d5dbc0b691d9f"
 
 
 @both_interpreters

@@ -22,6 +22,7 @@ from spikeloom.interchange.linear import (
 from spikeloom.rules.spike_bp import Layer, Network, Neuron, rows_by_layer, shortage
 from spikeloom.runs.checkpoint import Checkpoint
 from spikeloom.tasks.classifying.design import as_picture
+from spikeloom.tasks.classifying.stored import Facts
 from spikeloom_fw.packets import LANES
 from spikeloom_overlay.isa import ONE, ROW_BITS, ROWS
 
@@ -82,12 +83,16 @@ def import_nir(source: Any, *, dt: float | None = None, spiking_output: bool = F
 
 
 def _own_metadata(chain: Chain) -> dict[str, Any]:
-    own = json.loads(chain.metadata.get("spikeloom", "{}"))
-    if own.get("format", FORMAT) != FORMAT:
-        raise InputError(
-            f"The graph was exported in format {own['format']}, not {FORMAT}. Upgrade Spikeloom."
-        )
-    return {"settings": {}, "facts": {}} | own
+    if "spikeloom" not in chain.metadata:
+        return {"settings": {}, "facts": {}}
+    try:
+        own = json.loads(chain.metadata["spikeloom"])
+        if own["format"] == FORMAT:
+            Facts.model_validate(own["facts"])
+            return own | {"settings": dict(own["settings"])}
+    except (ValueError, TypeError, KeyError):
+        raise InputError("The graph's metadata 'spikeloom' is damaged. Remove it, or export again.") from None
+    raise InputError(f"The graph was exported in format {own['format']}, not {FORMAT}. Upgrade Spikeloom.")
 
 
 def _likely_task(shape: tuple[int, ...]) -> str:

@@ -207,6 +207,14 @@ def test_a_loop_and_a_damaged_file_are_named(tmp_path):
         import_nir(tmp_path / "bad.nir")
 
 
+@pytest.mark.parametrize("own", ["{", "[]", '{"format": 1, "settings": {}, "facts": {"shape": [-2]}}'])
+def test_damaged_metadata_of_our_own_is_named(own):
+    source = graph([2], ONES, leaky(2), ONES)
+    source.metadata["spikeloom"] = own
+    with pytest.raises(InputError, match="metadata 'spikeloom' is damaged"):
+        import_nir(source)
+
+
 @pytest.mark.full
 def test_the_nir_papers_lif_neuron_fires_as_its_equations_say():
     path, spikes = Path(os.environ["SPIKELOOM_DATA"], "nir", "lif_norse.nir"), np.arange(32)[:, None] % 4 > 0

@@ -62,11 +62,15 @@ def saved_rule(saved: Checkpoint, lanes: int, where: object) -> tuple[Classifier
     """The rule that runs a saved classifier, with its settings."""
     if not {"shape", "classes"} <= saved.facts.keys():
         raise InputError(f"{where} holds a network of the task {saved.task}. Give one of images or events.")
-    own = {key: value for key, value in saved.settings.items() if key in ClassifierSettings.model_fields}
-    settings = validated(ClassifierSettings, own)
+    settings = saved_settings(saved)
     rule = SpikeBP(network_of(settings, saved.facts), recipe_of(settings), lanes)
     check_fit(rule)
     return settings, rule
+
+
+def saved_settings(saved: Checkpoint) -> ClassifierSettings:
+    own = {key: value for key, value in saved.settings.items() if key in ClassifierSettings.model_fields}
+    return validated(ClassifierSettings, own)
 
 
 def recipe_of(settings: ClassifierSettings) -> Recipe:
