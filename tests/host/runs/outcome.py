@@ -1,6 +1,7 @@
 """Interrupting runs, and comparing how they end."""
 
 import csv
+import signal
 from contextlib import contextmanager
 
 import pytest
@@ -38,6 +39,11 @@ def after_blocks(task, count, action):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(task, "learn", counted)
         yield
+
+
+def hear_ctrl_c():
+    """For a child process. A background job ignores Ctrl-C, and would pass that on."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class PowerCut(BaseException):

@@ -12,7 +12,7 @@ import pytest
 import spikeloom
 from spikeloom.runs.catalog import BUILT_IN
 from tests.host.runs.every_task import SHORT_RUNS, write_recordings
-from tests.host.runs.outcome import outcome
+from tests.host.runs.outcome import hear_ctrl_c, outcome
 
 LONGER = {
     "images": {"epochs": 20, "limit": 5000, "net": "256", "validation": 0.1},
@@ -34,7 +34,7 @@ def stopped_after_a_checkpoint(arguments, stop, delay):
         [sys.executable, "-m", "spikeloom", *arguments, "--quiet"],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+        preexec_fn=hear_ctrl_c,
     ) as process:
         while written() == before:
             assert process.poll() is None, process.stderr.read()

@@ -23,7 +23,7 @@ from spikeloom.sweeps.jobs import folder_name
 from spikeloom.sweeps.table import spread
 from spikeloom_overlay.sim.twin_port import TwinPort
 from tests.host.runs import toy
-from tests.host.runs.outcome import outcome
+from tests.host.runs.outcome import hear_ctrl_c, outcome
 from tests.host.runs.toy import ToyTask
 from tests.host.serving import served
 
@@ -63,7 +63,7 @@ def test_ctrl_c_stops_a_sweep_without_a_traceback(tmp_path):
     command = [sys.executable, "-m", "spikeloom", "sweep", toy.__file__, "--out", "s", "--workers", "1"]
     environment = os.environ | {"TOY_HANGS_AT": "20", "XDG_CACHE_HOME": str(tmp_path)}
     with subprocess.Popen(
-        command, env=environment, stderr=subprocess.PIPE, start_new_session=True
+        command, env=environment, stderr=subprocess.PIPE, start_new_session=True, preexec_fn=hear_ctrl_c
     ) as process:
         while not Path("hanging").exists():
             assert process.poll() is None
