@@ -50,18 +50,8 @@ def main() -> None:
     readings = []
     with tempfile.TemporaryDirectory() as folder, twin_server() as (server, url):
         run = Path(folder, "run")
-        train = [
-            "train",
-            "images",
-            "--data",
-            options.data,
-            "--epochs",
-            "10000000",
-            "--quiet",
-            "--out",
-            str(run),
-        ]
-        with process(*train, "--device", url) as client:
+        train = ["train", "images", "--data", options.data, "--epochs", "10000000", "--quiet"]
+        with process(*train, "--out", str(run), "--device", url) as client:
             print("| minutes | blocks | server, MB | client, MB |\n|---|---|---|---|")
             for count in range(1, READINGS + 1):
                 time.sleep(60 * options.minutes / READINGS)
