@@ -12,6 +12,7 @@ from spikeloom_fw import Model
 from spikeloom_fw.errors import ModelFileError
 from spikeloom_fw.loom import MARK
 from spikeloom_overlay.sim.twin_port import TwinPort
+from tools.fuzz import fuzz
 
 KEPT = Path(__file__).parents[1] / "firmware/models/format-1.loom"
 
@@ -56,6 +57,11 @@ def test_any_cut_or_changed_bit_is_refused(valid, tmp_path):
                 read_checkpoint(path)
             with pytest.raises(ModelFileError):
                 Model(path, port)
+
+
+@pytest.mark.parametrize("count", [600, pytest.param(10_000, marks=pytest.mark.full)])
+def test_nonsense_under_a_good_checksum_is_opened_or_refused(count):
+    assert count / 20 < fuzz("loom-sections", inputs=count, seed=count).refused < count
 
 
 def test_a_later_format_and_a_huge_file_are_refused(tmp_path):

@@ -153,10 +153,10 @@ def test_a_road_may_cross_itself():
     assert follow(world, "outer")[1]
 
 
-@pytest.mark.parametrize("squeeze", [0.4, 0.1])
-def test_a_tight_turn_is_named_and_the_scale_that_it_suggests_makes_it_easy(squeeze):
+@pytest.mark.parametrize(("squeeze", "place"), [(0.4, r"(1|101) \((16|4), "), (0.1, r"7 \(15\.89")])
+def test_a_tight_turn_is_named_and_the_scale_that_it_suggests_makes_it_easy(squeeze, place):
     table = circle(2, 200) * (3, squeeze) + (10, 0)
-    with pytest.raises(InputError, match=r"too tight.*point \d+ \((16|15\.\d+|4|4\.\d+), .*--scale") as error:
+    with pytest.raises(InputError, match=f"too tight.*point {place}.*--scale") as error:
         track_through(table)
     scale = float(str(error.value).split("--scale ")[1].rstrip("."))
     assert 2 <= track_through(table, scale).tightest.radius < 2.5
