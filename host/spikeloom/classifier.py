@@ -245,7 +245,7 @@ def _input_facts(inputs: Any, scaling: Any, examples: Any) -> tuple[dict[str, An
     if not isinstance(scaling, Scaling | tuple | list | np.ndarray):
         raise InputError(f"scaling is {scaling!r}. Give (low, high): the values that become 0 and 255.")
     intake = replace(intake, scaling=scaling if isinstance(scaling, Scaling) else Scaling.between(*scaling))
-    if len(intake.scaling.gain) not in (1, intake.shape[-1], intake.inputs):
+    if not intake.scaling.covers(intake.shape):
         raise InputError(
             f"The scaling is for {len(intake.scaling.gain)} values, but a sample has {intake.inputs}."
         )

@@ -11,7 +11,7 @@ import numpy as np
 from spikeloom.classifier import Classifier
 from spikeloom.data import features, folders, pictures, recordings, sources
 from spikeloom.data.intake import Intake
-from spikeloom.data.scaling import Scaling
+from spikeloom.data.scaling import Scaling, border
 from spikeloom.errors import InputError
 from spikeloom.files import PathLike
 from spikeloom.link import Device
@@ -37,6 +37,9 @@ def predict(run: PathLike, *inputs: PathLike, device: str | Device = "twin") -> 
         intake = Intake.from_facts(model.facts)
         for names, items in _batches(paths, intake, model.origin.settings.get("label")):
             values = intake.values(items, names[0].removesuffix(":0"))
+            unchecked = values.ndim == 4 and not intake.plain_background  # the intake checks only plain ones
+            if unchecked and intake.scaling(border(values)[None]).min() > 192:
+                say(f"Warning: {names[0]} has another background than the pictures that were learnt.")
             if "scaling" not in model.facts:
                 if (scaling := Scaling.plain(values)) is None:
                     raise InputError(f"{run} has no scaling, so {names[0]} must lie in 0 to 1 or 0 to 255.")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +59,10 @@ class Scaling:
     def to_json(self) -> dict[str, list[float]]:
         return {"offset": list(self.offset), "gain": list(self.gain)}
 
+    def covers(self, shape: Sequence[int]) -> bool:
+        """Whether it has one pair for all values, for each channel or for each feature of such a sample."""
+        return len(self.offset) == len(self.gain) and len(self.gain) in (1, shape[-1], math.prod(shape))
+
     def suits(self, values: np.ndarray) -> bool:
         """False for values in other units than were fitted, such as 0 to 1 for 0 to 255, or the reverse."""
         some = spread(values, max(1, CHUNK_VALUES // values[0].size)).reshape(-1, len(self.gain))
@@ -85,10 +91,15 @@ def borders(pictures: np.ndarray) -> np.ndarray:
     return np.concatenate((pictures[:, 0], pictures[:, -1], pictures[:, :, 0], pictures[:, :, -1]), axis=1)
 
 
+def border(pictures: np.ndarray) -> np.ndarray:
+    """The median pixel on the pictures' edges, for each channel."""
+    return np.median(borders(pictures), axis=(0, 1))
+
+
 def _fit_pictures(pictures: np.ndarray) -> Scaling:
     """The background becomes 0, so that it costs no spikes; this inverts dark ink."""
     pixels = pictures.reshape(-1, pictures.shape[3])
-    background = np.median(borders(pictures), axis=(0, 1)).astype(float)
+    background = border(pictures).astype(float)
     low, high = _ends(pixels, 0.1)
     below, above = background - low, high - background
     near, far = np.minimum(below, above), np.maximum(below, above)

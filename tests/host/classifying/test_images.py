@@ -85,6 +85,14 @@ def test_light_and_dark_are_kept_where_they_tell_the_classes_apart(train, tmp_pa
     assert {label for _, label in spikeloom.predict(run, tmp_path / "data/day")} == {"day"}
 
 
+def test_predict_warns_of_an_inverted_picture_if_the_learnt_background_is_unknown(tmp_path, capsys):
+    with spikeloom.Classifier(X.shape[1:], 3, "8") as model:
+        model.save(tmp_path / "model")
+    Image.fromarray(255 - X[0]).save(tmp_path / "dark.png")
+    spikeloom.predict(tmp_path / "model", tmp_path / "dark.png")
+    assert "another background" in capsys.readouterr().err
+
+
 def test_arrays_stand_as_they_are_and_a_reversed_one_is_warned_of(inked_run, tmp_path, capsys):
     np.save(tmp_path / "mixed.npy", [*(255 - X[:5]), X[5]])
     spikeloom.predict(inked_run.path, tmp_path / "mixed.npy")

@@ -1,10 +1,10 @@
 """Checks on what a .loom or NIR file says of its classifier, since other programs may have written it."""
 
-import math
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
+from spikeloom.data.scaling import Scaling
 from spikeloom.runs.checkpoint import Checkpoint
 from spikeloom.tasks.classifying import design
 
@@ -35,8 +35,7 @@ class Facts(_Strict):
 
     @model_validator(mode="after")
     def _agrees_with_the_shape(self) -> Self:
-        pairs = len(self.scaling.gain)
-        if pairs != len(self.scaling.offset) or pairs not in (1, self.shape[-1], math.prod(self.shape)):
+        if not Scaling.from_json(self.scaling.model_dump()).covers(self.shape):
             raise ValueError("the scaling is for another shape")
         if len(self.shape) == 2 or (self.plain_background and len(self.shape) == 1):
             raise ValueError("a picture's shape has a height, a width and channels")
