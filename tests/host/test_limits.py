@@ -2,10 +2,13 @@
 
 import gzip
 import os
+import socket
 import struct
 import subprocess
 import sys
 import zipfile
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -14,12 +17,15 @@ import pytest
 
 from spikeloom.data import limits
 from spikeloom.data.recordings import EVENT
+from spikeloom.link import connect
+from spikeloom_fw import FirmwareError, protocol
 
 # A cap on the heap, not on addresses: files may still be mapped.
 CAPPED = (
     "import resource, runpy; resource.setrlimit(resource.RLIMIT_DATA, (400 << 20,) * 2); "
     "runpy.run_module('spikeloom', run_name='__main__')"
 )
+ONE_THREAD = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # each thread reserves a buffer
 LONG = 1 << 32
 
 REFUSALS = {
@@ -87,9 +93,29 @@ def test_refused_under_a_memory_cap(folder, command):
     ended = subprocess.run(
         [sys.executable, "-c", CAPPED, *command.split()],
         cwd=folder,
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # each thread reserves a buffer
+        env=ONE_THREAD,
         capture_output=True,
         text=True,
     )
     assert (ended.returncode, REFUSALS[command] in ended.stderr) == (2, True), ended.stderr
     assert not Path(folder, "runs").exists()
+
+
+def test_a_capped_server_outlives_an_overlong_frame_and_refuses_an_overlong_upload():
+    connect("twin").close()  # compiling the twin is no part of what is capped
+    command = [sys.executable, "-c", CAPPED, "serve", "--listen", "tcp://127.0.0.1:0", "--memory-mb", "8"]
+    with subprocess.Popen(command, env=ONE_THREAD, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().split()[-1]
+            header = protocol.encode_frame(protocol.PUT, 1, 1)[:12] + struct.pack("<I", 1 << 30)
+            with socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])), timeout=60) as sender:
+                with suppress(ConnectionError):  # hanging up is a refusal too
+                    sender.sendall(header + struct.pack("<I", zlib.crc32(header)))
+                    for _ in range(500):
+                        sender.sendall(bytes(1 << 20))
+            with connect(url) as device:
+                with pytest.raises(FirmwareError, match="at most 8388608 bytes"):
+                    device._driver.put(bytes(protocol.KEY_BYTES), 1 << 31, 0, memoryview(bytes(4)))
+                assert device.counters()["cycles"] < 1000
+        finally:
+            server.kill()
