@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spikeloom.core.files import PathLike
+from spikeloom.core.progress import quietly
 from spikeloom.energy.bench import ROUNDS, SECONDS, open_bench
 from spikeloom.energy.measurement import SAMPLES, measured
 from spikeloom.energy.workload import Workload, record
-from spikeloom.files import PathLike
 from spikeloom.link import connect
-from spikeloom.progress import quietly
 from tools.simulated_board import SimulatedBoard
 
 

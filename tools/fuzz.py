@@ -20,13 +20,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spikeloom.classifier import Classifier
+from spikeloom.core.errors import InputError
+from spikeloom.core.progress import quietly
 from spikeloom.data.binning import Binning
 from spikeloom.data.features import read_features
 from spikeloom.data.idx import read_idx
-from spikeloom.errors import InputError
-from spikeloom.loom import read_checkpoint
-from spikeloom.progress import quietly
+from spikeloom.formats.loom import read_checkpoint
+from spikeloom.models.classifier import Classifier
 from spikeloom.rules.spike_bp import Network, SpikeBP, check_fit, parse_layers, shortage
 from spikeloom.worlds.maze.files import load_arena
 from spikeloom_fw import Model, protocol

@@ -5,59 +5,60 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from spikeloom.agent import Agent
     from spikeloom.board.build import build
     from spikeloom.board.selftest import selftest
-    from spikeloom.classifier import Classifier
+    from spikeloom.core.errors import InputError, SpikeloomError
+    from spikeloom.core.score import Score
     from spikeloom.data.scaling import Scaling
     from spikeloom.deployment import deploy
     from spikeloom.energy.calibration import calibrate
-    from spikeloom.energy.installer import install_meter
     from spikeloom.energy.measurement import measure_energy
-    from spikeloom.errors import InputError, SpikeloomError
-    from spikeloom.exporting import export
-    from spikeloom.interchange.importing import import_nir
+    from spikeloom.formats.nir.importing import import_nir
     from spikeloom.link import connect
     from spikeloom.link.serving import serve
-    from spikeloom.predicting import predict
-    from spikeloom.reports.page import report
-    from spikeloom.runs.demo import demo
+    from spikeloom.link.toolchain import setup
+    from spikeloom.models.agent import Agent
+    from spikeloom.models.classifier import Classifier
+    from spikeloom.power.installer import install_meter
     from spikeloom.runs.folder import Run
     from spikeloom.runs.settings import Settings
-    from spikeloom.runs.task import Block, Evaluation, Picture, Score, Task
-    from spikeloom.runs.training import evaluate, resume, train
+    from spikeloom.runs.task import Block, Evaluation, Picture, Task
     from spikeloom.sweeps.running import sweep
     from spikeloom.sweeps.table import Sweep
-    from spikeloom.tasks.lane.animation import animate
-    from spikeloom.toolchain import setup
+    from spikeloom.workflows.animation import animate
+    from spikeloom.workflows.demo import demo
+    from spikeloom.workflows.exporting import export
+    from spikeloom.workflows.predicting import predict
+    from spikeloom.workflows.reporting import report
+    from spikeloom.workflows.training import evaluate, resume, train
 
 # Each name is imported when it is first used, so that the command line starts quickly.
 _HOMES = {
-    "agent": ["Agent"],
+    "models.agent": ["Agent"],
     "board.build": ["build"],
     "board.selftest": ["selftest"],
-    "classifier": ["Classifier"],
+    "models.classifier": ["Classifier"],
     "data.scaling": ["Scaling"],
     "deployment": ["deploy"],
     "energy.calibration": ["calibrate"],
-    "energy.installer": ["install_meter"],
+    "power.installer": ["install_meter"],
     "energy.measurement": ["measure_energy"],
-    "errors": ["InputError", "SpikeloomError"],
-    "exporting": ["export"],
-    "interchange.importing": ["import_nir"],
+    "core.errors": ["InputError", "SpikeloomError"],
+    "workflows.exporting": ["export"],
+    "formats.nir.importing": ["import_nir"],
     "link": ["connect"],
     "link.serving": ["serve"],
-    "predicting": ["predict"],
-    "reports.page": ["report"],
-    "runs.demo": ["demo"],
+    "workflows.predicting": ["predict"],
+    "workflows.reporting": ["report"],
+    "workflows.demo": ["demo"],
     "runs.folder": ["Run"],
     "runs.settings": ["Settings"],
     "runs.task": ["Block", "Evaluation", "Picture", "Score", "Task"],
-    "runs.training": ["evaluate", "resume", "train"],
+    "workflows.training": ["evaluate", "resume", "train"],
     "sweeps.running": ["sweep"],
     "sweeps.table": ["Sweep"],
-    "tasks.lane.animation": ["animate"],
-    "toolchain": ["setup"],
+    "workflows.animation": ["animate"],
+    "link.toolchain": ["setup"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

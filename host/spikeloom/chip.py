@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spikeloom.core.errors import InputError
+from spikeloom.lang.compiled import Compiled
+from spikeloom.link import Device
 from spikeloom_fw.packets import AER_MARK, AER_VALUE_SHIFT
-
-from .errors import InputError
-from .lang.compiled import Compiled
-from .link import Device
 
 REPLY_WORDS = 4096
 
@@ -36,6 +36,10 @@ class Chip:
         for packet in compiled.boot:
             device.call(packet)
         self.cycles_by_address()
+
+    def resident(self) -> AbstractContextManager[Device]:
+        """Hold the device, with this program and its state on the engine, for packets sent directly."""
+        return nullcontext(self.device)
 
     def packet(self, entry: str, *words: ArrayLike) -> np.ndarray:
         """The packet that calls an entry with these integers and arrays of integers."""
@@ -81,7 +85,7 @@ class Chip:
 
     def listing(self) -> str:
         """The rule's source lines, each with its instructions and the cycles that they have taken."""
-        from .lang.listing import listing
+        from spikeloom.lang.listing import listing
 
         return listing(self.compiled.code, self.cycles_by_address())
 

@@ -4,8 +4,8 @@ import re
 import subprocess
 
 import spikeloom
+from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.data.idx import read_idx
-from spikeloom.runs.checkpoint import Checkpoint
 from spikeloom_overlay.sim.verilator import library, shipped_verilog
 from tests.firmware.boards import RTL_SERVICE, board_variables
 from tests.firmware.micropython import HERE, run_micropython

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spikeloom import Classifier, loom
+from spikeloom import Classifier
+from spikeloom.core.checkpoint import Checkpoint
+from spikeloom.formats import loom
 from spikeloom.link import BusyError, connect
-from spikeloom.runs.checkpoint import Checkpoint
 from spikeloom_fw import FirmwareError, Model
 from spikeloom_fw.lock import EngineLock
 from spikeloom_overlay.sim.twin_port import TwinPort

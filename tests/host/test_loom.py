@@ -6,8 +6,8 @@ import pytest
 
 import spikeloom
 from spikeloom import Classifier
-from spikeloom.errors import InputError
-from spikeloom.loom import MAX_FILE_BYTES, read_checkpoint
+from spikeloom.core.errors import InputError
+from spikeloom.formats.loom import MAX_FILE_BYTES, read_checkpoint
 from spikeloom_fw import Model
 from spikeloom_fw.errors import ModelFileError
 from spikeloom_fw.loom import MARK

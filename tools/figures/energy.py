@@ -6,11 +6,11 @@ from contextlib import chdir
 from pathlib import Path
 
 import spikeloom
-from spikeloom.energy import Model, PowerLog
 from spikeloom.energy.calibration import calibrate
 from spikeloom.energy.measurement import measure_energy
 from spikeloom.link import connect
-from spikeloom.runs.catalog import find_task
+from spikeloom.power import Model, PowerLog
+from spikeloom.workflows.catalog import find_task
 from spikeloom_fw.power import board_sampler
 from spikeloom_overlay.sim.twin_port import TwinPort
 from tests.firmware.sysfs import make_sysfs

@@ -12,10 +12,10 @@ from spikeloom.reports.style import GREY, new_figure
 from spikeloom.rules.actor_critic import ActorCritic, CriticSettings, Shape
 from spikeloom.rules.actor_critic.settings import CRITIC_THRESHOLD
 from spikeloom.rules.actor_critic.synapses import COINCIDENCE
-from spikeloom.runs.opening import open_task
-from spikeloom.runs.results import write_pictures
 from spikeloom.runs.task import Picture
 from spikeloom.tasks.maze.settings import PAPER
+from spikeloom.workflows.opening import open_task
+from spikeloom.workflows.results import write_pictures
 from tools.figures.seeded import IMAGES, Bench, median_and_worst, print_sections, print_table
 
 SEEDS = 5

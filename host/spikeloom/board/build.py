@@ -7,13 +7,12 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from spikeloom.core.errors import InputError, SpikeloomError
+from spikeloom.core.files import write_atomically
+from spikeloom.core.progress import say
 from spikeloom_fw.packets import LANES, engine_id
 from spikeloom_overlay.boards import BOARDS
 from spikeloom_overlay.boards.project import SCRIPT, project_files
-
-from ..errors import InputError, SpikeloomError
-from ..files import write_atomically
-from ..progress import say
 
 FORMAT = 1
 MANIFEST, BITSTREAM, HANDOFF = "build.json", "spikeloom.bit", "spikeloom.hwh"

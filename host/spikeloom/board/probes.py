@@ -2,9 +2,21 @@
 
 from typing import Any
 
+from spikeloom.lang import (
+    Array,
+    Compiled,
+    Program,
+    Scalar,
+    Vector,
+    each,
+    entry,
+    loop,
+    mix,
+    read,
+    send,
+    wrapping,
+)
 from spikeloom_overlay import isa
-
-from ..lang import Array, Compiled, Program, Scalar, Vector, each, entry, loop, mix, read, send, wrapping
 
 ROUNDS = 32
 NAMED_REGISTERS = isa.REGISTERS - 2

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spikeloom.chip import Chip
+from spikeloom.link import Device, EngineError, connect
+from spikeloom.rules.spike_bp import TUNED, Layer, Network, SpikeBP, initial_tensors, packets
 from spikeloom_fw.packets import ENGINE_VERSION, PROGRAM, engine_id
 from spikeloom_overlay import isa
 
-from ..chip import Chip
-from ..link import Device, EngineError, connect
-from ..rules.spike_bp import TUNED, Layer, Network, SpikeBP, initial_tensors, packets
 from . import probes
 
 SHORT_WORDS, LONG_WORDS = 8, 4097  # a board sends the first through the FIFO, and the second by DMA

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cyclopts import App, CycloptsError, UnknownCommandError
 
-from spikeloom.errors import InputError, SpikeloomError
+from spikeloom.core.errors import InputError, SpikeloomError
 
 COMMANDS = {
     "demo": ("demo:command", "Learn pictures, a maze and a lane on the twin, offline."),
@@ -77,7 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _describe(error: BaseException) -> str:
-    from spikeloom.runs.settings import nearest
+    from spikeloom.core.settings import nearest
 
     match error:
         case KeyboardInterrupt():

@@ -35,7 +35,7 @@ def command(
     overwrite
         Replace the GIF if it exists.
     """
-    from spikeloom.tasks.lane.animation import animate
+    from spikeloom.workflows.animation import animate
 
     road = given((), scenario=scenario, lane=lane, track=track, scale=scale)
     print(animate(run, out, device=device, overwrite=overwrite, **road))

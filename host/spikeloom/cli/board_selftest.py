@@ -6,7 +6,7 @@ from .options import Device
 def command(*, device: Device = "twin") -> None:
     """Check a device's ID, FIFO, DMA, clock, every lane, and a short learning run against the twin."""
     from spikeloom.board.selftest import run_checks
-    from spikeloom.errors import SpikeloomError
+    from spikeloom.core.errors import SpikeloomError
 
     failed = []
     for check in run_checks(device):

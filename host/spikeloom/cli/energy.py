@@ -109,7 +109,7 @@ def install_meter(port: str, /, *, sda: str = "4", scl: str = "5", overwrite: Fl
     overwrite
         Replace a main.py that is not this script.
     """
-    from spikeloom.energy import installer
+    from spikeloom.power import installer
 
     installer.install_meter(port, sda=sda, scl=scl, overwrite=overwrite)
     print(f"Installed. Measure with --meter 'ina226:{port}?shunt=OHMS', or ina219 or ina260.")

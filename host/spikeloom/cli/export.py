@@ -23,6 +23,6 @@ def command(
     overwrite
         Replace the file if it exists.
     """
-    from spikeloom.exporting import export
+    from spikeloom.workflows.exporting import export
 
     print_values({**export(run, file, data=data, lanes=lanes, overwrite=overwrite), "file": str(file)})

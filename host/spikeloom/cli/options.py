@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Group, Parameter
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 
 if TYPE_CHECKING:
     from spikeloom.runs.folder import Run
@@ -66,14 +66,14 @@ class TrainOptions:
 
     def settings(self, task: str, **flags: Any) -> Any:
         """The settings that `train` would use."""
-        from spikeloom.runs.plan import make_plan
+        from spikeloom.workflows.plan import make_plan
 
         return make_plan(task, self._given(flags), self.config).settings
 
     def train(self, task: str, **flags: Any) -> Run:
         """Train with these options and the task's own flags, of which None means not given."""
-        from spikeloom.runs.settings import describe_settings
-        from spikeloom.runs.training import train
+        from spikeloom.core.settings import describe_settings
+        from spikeloom.workflows.training import train
 
         settings = self.settings(task, **flags)
         if self.list_settings:
@@ -102,7 +102,7 @@ DEFAULTS = TrainOptions()
 
 def given(assignments: tuple[str, ...], /, **flags: Any) -> dict[str, Any]:
     """The settings from --set, and from the flags that were used."""
-    from spikeloom.runs.settings import parse_assignment
+    from spikeloom.core.settings import parse_assignment
 
     used = {key: value for key, value in flags.items() if value is not None}
     settings = dict(map(parse_assignment, assignments)) | used
@@ -119,7 +119,7 @@ def print_values(values: Mapping[str, Any]) -> None:
 
 
 def print_run(run: Run) -> None:
-    from spikeloom.energy import describe
+    from spikeloom.power import describe
 
     summary = run.summary
     values = {key: summary[key] for key in (*summary["results"], "backend", "weights_sha256")}

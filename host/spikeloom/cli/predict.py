@@ -16,7 +16,7 @@ def command(run: Path, /, *inputs: Path, device: Device = "twin") -> None:
     inputs
         Pictures, recordings, folders of either, or IDX, NumPy or CSV files of samples.
     """
-    from spikeloom.files import csv_writer
-    from spikeloom.predicting import predict
+    from spikeloom.core.files import csv_writer
+    from spikeloom.workflows.predicting import predict
 
     csv_writer(sys.stdout).writerows([("input", "label"), *predict(run, *inputs, device=device)])

@@ -8,7 +8,7 @@ def command() -> None:
 
     `--device rtl` needs Verilator. The tools come from conda-forge and go into the cache folder.
     """
-    from spikeloom.toolchain import setup
+    from spikeloom.link.toolchain import setup
 
     for tool, path in setup(show_progress=sys.stderr.isatty()).items():
         print(f"{tool}: {path}")

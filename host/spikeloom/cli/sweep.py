@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import spikeloom
 from spikeloom.cli.options import METER_HELP, Assignments, Flag, Repeated, given
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 
 
 def command(
@@ -79,7 +79,7 @@ def command(
 
 
 def parse_axis(text: str) -> tuple[str, list[Any]]:
-    from spikeloom.runs.settings import parse_assignment
+    from spikeloom.core.settings import parse_assignment
 
     key, values = parse_assignment(text)
     return key, values if isinstance(values, list) else [value.strip() for value in values.split(",")]

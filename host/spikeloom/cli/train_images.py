@@ -50,8 +50,8 @@ def train_or_plan(task: str, options: TrainOptions, dry_run: bool, **flags: Any)
         options.train(task, **flags)
         return
     from spikeloom.link import connect
-    from spikeloom.runs.plan import make_plan
     from spikeloom.tasks.classifying.task import ClassifyingTask
+    from spikeloom.workflows.plan import make_plan
 
     plan = make_plan(task, options.settings(task, **flags).model_dump())
     assert issubclass(plan.task, ClassifyingTask)

@@ -31,6 +31,6 @@ def command(
     """
     run = options.train("lane", scenario=scenario, steps=steps, track=track, scale=scale)
     if animate:
-        from spikeloom.tasks.lane import animation
+        from spikeloom.workflows import animation
 
         animation.animate(run.path, device=options.device, overwrite=True, quiet=True)

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import write_atomically
 from spikeloom.data import limits
 from spikeloom.data.files import cache_folder
 from spikeloom.data.samples import Samples, Splits
-from spikeloom.errors import InputError
-from spikeloom.files import write_atomically
 
 VALUE_NAMES = ("x", "images", "data", "features", "inputs", "arr_0")
 LABEL_NAMES = ("y", "labels", "label", "target", "targets", "arr_1")

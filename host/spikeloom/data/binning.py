@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
+from spikeloom.core.progress import Progress, quietly
 from spikeloom.data import limits
 from spikeloom.data.recordings import NMNIST_SENSOR, Recording, Sensor, open_recording
 from spikeloom.data.samples import spread
-from spikeloom.errors import InputError
-from spikeloom.progress import Progress, quietly
 
 Polarity = Literal["apart", "merged", "on", "off"]
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
+from spikeloom.core.progress import say
 from spikeloom.data import limits
 from spikeloom.data.samples import Samples, class_key
 from spikeloom.data.table import Table
-from spikeloom.errors import InputError
-from spikeloom.progress import say
 
 ENDINGS = (".csv", ".tsv", ".txt", ".data", ".csv.gz", ".tsv.gz")
 LABEL_NAMES = ("label", "labels", "class", "target", "category", "class_label", "class_name")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
+from spikeloom.core.progress import say
 from spikeloom.data.samples import Samples, Splits, natural_order
-from spikeloom.errors import InputError
-from spikeloom.progress import say
 
 TRAIN_NAMES = ("train", "training")
 TEST_NAMES = ("test", "testing", "val", "valid", "validation")  # the first that exists is the test split

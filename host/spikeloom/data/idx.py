@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
 from spikeloom.data import limits
 from spikeloom.data.files import opened, read_up_to
 from spikeloom.data.samples import Samples, Splits
-from spikeloom.errors import InputError
 
 TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 MOST_AXES = 4

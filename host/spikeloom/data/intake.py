@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
+from spikeloom.core.progress import say
 from spikeloom.data import pictures
 from spikeloom.data.arrays import numeric
 from spikeloom.data.scaling import AS_THEY_STAND, FAINT, FULL, Scaling, borders
-from spikeloom.errors import InputError
-from spikeloom.progress import say
 
 PLAIN = 64  # a background below this intensity counts as empty
 REVERSED = 128  # and one from this intensity up is on the ink's side

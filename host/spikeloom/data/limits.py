@@ -1,6 +1,6 @@
 """How much input the readers take. Past a limit they refuse before spending the memory."""
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 
 DATA_BYTES = 4 << 30  # a file once decompressed, or a data set in memory
 TABLE_BYTES = 1 << 30

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from spikeloom.core.errors import SpikeloomError
+from spikeloom.core.progress import say
 from spikeloom.data.files import cache_folder
-from spikeloom.errors import SpikeloomError
-from spikeloom.progress import say
 
 FILES = (
     "train-images-idx3-ubyte.gz",

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from spikeloom.core.errors import InputError
+from spikeloom.core.progress import Progress, quietly
 from spikeloom.data import limits
 from spikeloom.data.samples import spread
-from spikeloom.errors import InputError
-from spikeloom.progress import Progress, quietly
 
 ENDINGS = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
+from spikeloom.core.extras import need
 from spikeloom.data import arrays, folders, limits
 from spikeloom.data.files import read_bytes
 from spikeloom.data.samples import Samples, Splits
-from spikeloom.errors import InputError
-from spikeloom.extras import need
 
 CAMERA_TYPES = {".aedat4": "aedat", ".raw": "evt", ".dat": "dat", ".es": "es"}
 ENDINGS = (".bin", ".npy", *CAMERA_TYPES)

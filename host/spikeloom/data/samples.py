@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
 from spikeloom.data import limits
-from spikeloom.errors import InputError
 
 
 def class_name(label: Any) -> str:

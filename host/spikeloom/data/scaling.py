@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
 from spikeloom.data.samples import spread
-from spikeloom.errors import InputError
 
 FULL = 255
 FITTED_SAMPLES = 5000

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import PathLike
 from spikeloom.data import arrays, features, folders, idx, named, pictures
 from spikeloom.data.samples import Splits
-from spikeloom.errors import InputError
-from spikeloom.files import PathLike
 
 
 def existing(path: PathLike, hint: str = "Check the path.") -> Path:

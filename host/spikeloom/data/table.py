@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
 from spikeloom.data import limits
 from spikeloom.data.files import read_bytes
-from spikeloom.errors import InputError
 
 SEPARATORS = "\t;,| "
 LAYOUT_ROWS = 200  # the layout is judged from this many rows

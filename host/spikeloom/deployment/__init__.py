@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from spikeloom.board.build import BITSTREAM, HANDOFF, MANIFEST
-from spikeloom.errors import InputError
-from spikeloom.files import PathLike
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import PathLike
+from spikeloom.core.progress import say
 from spikeloom.link.address import Address, parse_address
 from spikeloom.link.tokens import read_token, save_token, token_path
-from spikeloom.progress import say
 from spikeloom_fw.packets import engine_id
 from spikeloom_fw.protocol import DEFAULT_BAUD
 from spikeloom_overlay.boards import BOARDS

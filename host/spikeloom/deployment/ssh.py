@@ -9,7 +9,7 @@ import tarfile
 import time
 from collections.abc import Sequence
 
-from spikeloom.errors import InputError, SpikeloomError
+from spikeloom.core.errors import InputError, SpikeloomError
 
 SSH_FAILED = 255
 _PROGRAMS = ("python", "micropython")

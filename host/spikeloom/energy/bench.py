@@ -8,12 +8,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from spikeloom.energy.meters import Clock, Meter, open_meter
+from spikeloom.core.errors import InputError, SpikeloomError
+from spikeloom.core.progress import Progress, say
 from spikeloom.energy.statistics import Estimate, estimate
 from spikeloom.energy.workload import Stream
-from spikeloom.errors import InputError, SpikeloomError
 from spikeloom.link import Device, Stored
-from spikeloom.progress import Progress, say
+from spikeloom.power.meters import Clock, Meter, open_meter
 
 SECONDS, LEAST_SECONDS, MOST_SECONDS = 2.0, 1.0, 60.0
 ROUNDS, LEAST_ROUNDS, MOST_ROUNDS = 8, 3, 1000

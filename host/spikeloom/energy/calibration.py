@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from spikeloom.chip import Chip
+from spikeloom.core.errors import InputError, SpikeloomError
+from spikeloom.core.files import PathLike
+from spikeloom.core.progress import quietly
 from spikeloom.energy.bench import ROUNDS, SECONDS, Load, open_bench
-from spikeloom.energy.meters import Clock
-from spikeloom.energy.model import ACTIVITIES, Costs, Profile
 from spikeloom.energy.workload import Recorder
-from spikeloom.errors import InputError, SpikeloomError
-from spikeloom.files import PathLike
 from spikeloom.lang import (
     ONE,
     Array,
@@ -27,9 +26,9 @@ from spikeloom.lang import (
     loop,
     mix,
 )
-from spikeloom.link import Device, connect
-from spikeloom.progress import quietly
-from spikeloom.runs.opening import connected
+from spikeloom.link import Device, connect, connected
+from spikeloom.power.meters import Clock
+from spikeloom.power.model import ACTIVITIES, Costs, Profile
 
 ROWS = 1024
 REGISTERS = 8  # enough to keep the multiplier's pipeline full

@@ -4,20 +4,19 @@ import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import PathLike
+from spikeloom.core.progress import quietly, say
+from spikeloom.core.score import Score
 from spikeloom.energy.bench import ROUNDS, SECONDS, Bench, Cost, Load, open_bench
-from spikeloom.energy.meters import Clock, check_meter
-from spikeloom.energy.model import Model
 from spikeloom.energy.statistics import Estimate
 from spikeloom.energy.table import Figures, Row, Table, table_paths
 from spikeloom.energy.workload import Stream, Workload, record
-from spikeloom.errors import InputError
-from spikeloom.files import PathLike
-from spikeloom.link import Device, connect
-from spikeloom.progress import quietly, say
-from spikeloom.runs.catalog import BUILT_IN, TaskLike
+from spikeloom.link import Device, connect, connected
+from spikeloom.power.meters import Clock, check_meter
+from spikeloom.power.model import Model
 from spikeloom.runs.folder import Run
-from spikeloom.runs.opening import connected
-from spikeloom.runs.task import Score
+from spikeloom.workflows.catalog import BUILT_IN, TaskLike
 
 SAMPLES = 10_000
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import PathLike, write_atomically, write_csv
 from spikeloom.energy.statistics import Estimate
-from spikeloom.energy.units import with_prefix
-from spikeloom.errors import InputError
-from spikeloom.files import PathLike, write_atomically, write_csv
+from spikeloom.power.units import with_prefix
 
 NAME = "energy"
 SUFFIXES = (".csv", ".md")

@@ -8,11 +8,11 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikeloom.files import PathLike
+from spikeloom.core.files import PathLike
 from spikeloom.link import Device, Stored
 from spikeloom.link.device import Steps, packet_bytes
-from spikeloom.runs.catalog import TaskLike
-from spikeloom.runs.opening import open_task
+from spikeloom.workflows.catalog import TaskLike
+from spikeloom.workflows.opening import open_task
 
 MOST_PACKETS = 2_000  # a closed loop sends one or more for each step
 MOST_CYCLES = 50_000_000

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
 from spikeloom_overlay.isa import Instruction
 
-from ..errors import InputError
 from .memory import misfit
 from .trace import Line
 

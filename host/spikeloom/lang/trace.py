@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from spikeloom.core.errors import InputError
 from spikeloom_overlay import isa
 from spikeloom_overlay.hazards import loop_fault
 from spikeloom_overlay.isa import Instruction
-
-from ..errors import InputError
 
 # Variables are numbered this far apart, so that an operand can name a sum or an input as the ISA does.
 SPACING = 64

@@ -1,5 +1,6 @@
 """Links to an engine: in this process, over TCP or over a serial port."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from spikeloom_fw.driver import Driver
@@ -17,6 +18,7 @@ __all__ = [
     "StateLostError",
     "Stored",
     "connect",
+    "connected",
     "local_device",
     "simulator_port",
 ]
@@ -32,6 +34,11 @@ def connect(url: str | Device = "twin", *, lanes: int | None = None) -> Device:
     from .remote import remote_device
 
     return remote_device(address)
+
+
+def connected(device: str | Device) -> AbstractContextManager[Device]:
+    """Connect to a URL. A device that is already open stays open afterwards."""
+    return connect(device) if isinstance(device, str) else nullcontext(device)
 
 
 def local_device(port: Port, sampler: object = None) -> Device:

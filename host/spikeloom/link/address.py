@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom_fw.packets import LANES
 from spikeloom_fw.protocol import DEFAULT_BAUD, DEFAULT_PORT
 

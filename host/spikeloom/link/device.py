@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikeloom.errors import InputError
-from spikeloom.progress import say
+from spikeloom.core.errors import InputError
+from spikeloom.core.progress import say
 from spikeloom_fw.driver import MAX_CYCLES, Driver
 from spikeloom_fw.errors import FirmwareError
 from spikeloom_fw.packets import COUNTER_NAMES, COUNTERS

@@ -1,6 +1,6 @@
 """How a device fails."""
 
-from spikeloom.errors import SpikeloomError
+from spikeloom.core.errors import SpikeloomError
 
 
 class EngineError(SpikeloomError):

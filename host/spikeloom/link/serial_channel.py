@@ -4,7 +4,7 @@ import errno
 
 import serial
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom_fw.channels import Channel
 from spikeloom_fw.protocol import LEASE_SECONDS
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom_fw import listeners
 from spikeloom_fw.driver import Driver
 from spikeloom_fw.errors import FirmwareError

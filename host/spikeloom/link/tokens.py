@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from platformdirs import user_config_path
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 
 TOKEN_VARIABLE = "SPIKELOOM_TOKEN"
 

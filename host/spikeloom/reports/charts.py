@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from spikeloom.core.score import Score
 from spikeloom.reports.style import COLOURS, GREY, figure_bytes, new_figure
-from spikeloom.runs.task import Score
 
 MAX_POINTS = 400
 SMOOTHING_SHARE = 1 / 20  # of a curve's length

@@ -4,18 +4,28 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import jinja2
 import numpy as np
 
-from spikeloom.energy import describe, read_power
-from spikeloom.errors import InputError
-from spikeloom.files import PathLike, write_atomically
+from spikeloom.core.score import Score
+from spikeloom.core.settings import flattened
+from spikeloom.power import describe, read_power
 from spikeloom.reports import charts
-from spikeloom.runs.folder import REPORT, Run
-from spikeloom.runs.settings import flattened
-from spikeloom.runs.task import Score
+
+
+class Run(Protocol):
+    """What a page reads of a run folder."""
+
+    path: Path
+
+    @property
+    def summary(self) -> dict[str, Any]: ...
+    @property
+    def settings(self) -> dict[str, Any]: ...
+    @property
+    def history(self) -> dict[str, np.ndarray]: ...
 
 
 @dataclass(frozen=True)
@@ -30,20 +40,6 @@ class Column:
     facts: dict[str, Any]
     settings: dict[str, Any]
     pictures: list[tuple[str, str]]  # caption, URL
-
-
-def report(*runs: PathLike, out: PathLike | None = None, title: str | None = None) -> Path:
-    """Write the report of one run, or a comparison of several, to `out` or the first run's report.html."""
-    if not runs:
-        raise InputError("Name at least one run folder.")
-    opened = [Run(run) for run in runs]
-    path = opened[0].path / REPORT if out is None else Path(out)
-    path = path / REPORT if path.is_dir() else path
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"A report is an HTML file: give a name that ends in .html, not {path.name}.")
-    page = render(opened, title)
-    write_atomically(path, page)
-    return path
 
 
 def render(runs: Sequence[Run], title: str | None = None) -> str:

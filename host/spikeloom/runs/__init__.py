@@ -1,1 +1,1 @@
-"""Training runs: settings, the loop, checkpoints and the run folder."""
+"""A training run: the task protocol, the loop and the run folder."""

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from spikeloom.errors import InputError
-from spikeloom.files import PARTIAL_SUFFIX, PathLike
-from spikeloom.runs.checkpoint import FILE_NAME as CHECKPOINT
-from spikeloom.runs.checkpoint import Checkpoint
+from spikeloom.core.checkpoint import FILE_NAME as CHECKPOINT
+from spikeloom.core.checkpoint import Checkpoint
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import PARTIAL_SUFFIX, PathLike
 from spikeloom.runs.metrics import JOURNAL, METRICS, History, Mark, read_history
 
 SUMMARY_FORMAT = 1

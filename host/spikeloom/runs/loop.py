@@ -10,10 +10,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from spikeloom.energy import PowerLog
-from spikeloom.errors import SpikeloomError
-from spikeloom.progress import Progress
-from spikeloom.runs.checkpoint import Checkpoint
+from spikeloom.core.checkpoint import Checkpoint
+from spikeloom.core.errors import SpikeloomError
+from spikeloom.core.progress import Progress
+from spikeloom.power import PowerLog
 from spikeloom.runs.metrics import Mark, MetricsLog
 from spikeloom.runs.task import Task
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spikeloom.errors import InputError, SpikeloomError
-from spikeloom.files import csv_writer, write_atomically
+from spikeloom.core.errors import InputError, SpikeloomError
+from spikeloom.core.files import csv_writer, write_atomically
 
 METRICS = "metrics.csv"
 JOURNAL = "metrics.journal"

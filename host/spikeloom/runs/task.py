@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from spikeloom.progress import say
-from spikeloom.runs.checkpoint import Checkpoint
+from spikeloom.core.checkpoint import Checkpoint
+from spikeloom.core.progress import say
+from spikeloom.core.score import Score
+from spikeloom.core.settings import validated
 from spikeloom.runs.metrics import History
 from spikeloom.runs.settings import Settings
 
@@ -23,26 +25,6 @@ if TYPE_CHECKING:
 S = TypeVar("S", bound=Settings)
 
 defined_tasks: dict[str, type[Task]] = {}
-
-
-@dataclass(frozen=True)
-class Score:
-    """A number that says how well a network does, and how to show it."""
-
-    key: str
-    label: str
-    format: str = "{:.4g}"
-    higher_is_better: bool = True
-    needs: str | None = None  # another score that must be true for this one to mean anything
-    otherwise: str = "failed"  # what is shown if it is not
-
-    def among(self, scores: Mapping[str, Any]) -> str:
-        return (
-            self.otherwise if self.needs and not scores.get(self.needs) else self.show(scores.get(self.key))
-        )
-
-    def show(self, value: float | None) -> str:
-        return "none" if value is None or np.isnan(value) else self.format.format(value)
 
 
 @dataclass(frozen=True)
@@ -99,6 +81,7 @@ class Task(ABC, Generic[S]):
     name: ClassVar[str]
     settings_type: ClassVar[type[Settings]] = Settings
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {"tuned": {}}
+    flags: ClassVar[Sequence[str]] = ()  # the settings that --help shows
     unit: ClassVar[str] = "sample"  # or "episode" or "step"
     score: ClassVar[Score]  # the headline among the scores of `evaluate`
     curve: ClassVar[Score]  # the metric of `learn` that shows progress
@@ -117,6 +100,16 @@ class Task(ABC, Generic[S]):
         super().__init_subclass__()
         cls.name = vars(cls).get("name", cls.__name__.lower())
         defined_tasks[cls.name] = cls
+
+    @classmethod
+    def recipes_for(cls, values: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
+        """The recipes that go with these settings. The first is the default."""
+        return {"tuned": cls.recipes["tuned"], **cls.recipes} if "tuned" in cls.recipes else cls.recipes
+
+    @classmethod
+    def settings_from(cls, values: Mapping[str, Any]) -> Settings:
+        """The checked settings, or an InputError about the first that is wrong."""
+        return validated(cls.settings_type, values)
 
     def __init__(
         self, settings: S, device: Device, origin: Checkpoint | None = None, *, learning: bool = True

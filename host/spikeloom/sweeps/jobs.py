@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-from spikeloom.errors import InputError
-from spikeloom.files import PathLike, write_atomically
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import PathLike, write_atomically
+from spikeloom.core.settings import flattened, merged, spelled
 from spikeloom.runs import folder as layout
-from spikeloom.runs.catalog import TaskLike, find_task
-from spikeloom.runs.plan import make_plan
-from spikeloom.runs.settings import flattened, merged, spelled
-from spikeloom.runs.training import resume, train
+from spikeloom.workflows.catalog import TaskLike, find_task
+from spikeloom.workflows.plan import make_plan
+from spikeloom.workflows.training import resume, train
 
 MAX_RUNS = 10_000
 MANIFEST = "sweep.json"

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from spikeloom.energy import check_meter
-from spikeloom.errors import InputError, SpikeloomError
-from spikeloom.extras import need
-from spikeloom.files import PathLike
+from spikeloom.core.errors import InputError, SpikeloomError
+from spikeloom.core.extras import need
+from spikeloom.core.files import PathLike
+from spikeloom.core.progress import Progress, quietly, say
 from spikeloom.link import LinkError
-from spikeloom.progress import Progress, quietly, say
+from spikeloom.power import check_meter
 from spikeloom.runs import folder as layout
-from spikeloom.runs.catalog import TaskLike, find_task
 from spikeloom.sweeps.jobs import Job, claim, grid_points
 from spikeloom.sweeps.table import Sweep
+from spikeloom.workflows.catalog import TaskLike, find_task
 
 CONNECT_SECONDS = 10
 LEAVE_CTRL_C_TO_THE_PARENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"

@@ -12,14 +12,13 @@ from typing import Any
 
 from distributed import WorkerPlugin, get_worker
 
-from spikeloom.errors import InputError
-from spikeloom.files import write_atomically
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import write_atomically
 from spikeloom.runs import folder as layout
-from spikeloom.runs.catalog import find_task, source_of
-from spikeloom.runs.plan import config_text, path_settings, repeating_command
-from spikeloom.runs.results import write_json
-from spikeloom.runs.settings import validated
 from spikeloom.sweeps.jobs import Job
+from spikeloom.workflows.catalog import find_task, source_of
+from spikeloom.workflows.plan import config_text, path_settings, repeating_command
+from spikeloom.workflows.results import write_json
 
 MAX_SHIPPED_BYTES = 2 << 30
 
@@ -72,14 +71,14 @@ def bring_home(job: Job, files: dict[str, bytes], folder: Path) -> None:
         saved = run.checkpoint
         saved.settings |= {key: job.settings[key] for key in path_settings(kind) if job.settings[key]}
         saved.progress["source"] = source_of(kind)
-        settings = validated(kind.settings_type, saved.settings)
+        settings = kind.settings_from(saved.settings)
         write_atomically(folder / layout.CONFIG, config_text(kind, settings))
         for name in files.keys() - {layout.CHECKPOINT, layout.CONFIG, layout.SUMMARY, layout.REPORT}:
             write_atomically(folder / Path(name).name, files[name])
         saved.write(folder)  # after the journal that it points into
         write_json(folder / layout.SUMMARY, run.summary | {"command": repeating_command(kind, settings)})
     if job.report:
-        from spikeloom.reports.page import report
+        from spikeloom.workflows.reporting import report
 
         report(folder)
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from spikeloom.errors import InputError
-from spikeloom.files import write_atomically, write_csv
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import write_atomically, write_csv
+from spikeloom.core.score import Score
 from spikeloom.runs.folder import REPORT, Run
-from spikeloom.runs.task import Score
 
 TABLE = "sweep.csv"
 RUNS_TABLE = "runs.csv"

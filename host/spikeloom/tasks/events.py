@@ -7,12 +7,12 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from spikeloom.core.errors import InputError
 from spikeloom.data import recordings
 from spikeloom.data.binning import Binning, Polarity, survey
 from spikeloom.data.limits import SENSOR_SIDE
 from spikeloom.data.samples import Samples, Splits
 from spikeloom.data.sources import existing
-from spikeloom.errors import InputError
 from spikeloom.runs.settings import NameOrPath
 from spikeloom.tasks.classifying.settings import (
     Size,
@@ -48,6 +48,7 @@ class EventsTask(ClassifyingTask[EventsSettings]):
     recipes: ClassVar[dict[str, dict[str, Any]]] = {
         name: recipe_settings(name) for name in ("tuned", "paper")
     }
+    flags = (*ClassifyingTask.flags, "window_ms", "pool", "polarity", "sensor")
     network_settings = (*ClassifyingTask.network_settings, "sensor", *BINNING_SETTINGS)
     eval_settings = (*ClassifyingTask.eval_settings, "sensor", *BINNING_SETTINGS)
 

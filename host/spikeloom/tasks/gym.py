@@ -6,10 +6,11 @@ import gymnasium
 import numpy as np
 from pydantic import Field
 
-from spikeloom.agent import RECIPES, Agent, AgentSettings, own_settings
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
+from spikeloom.core.score import Score
+from spikeloom.models.agent import RECIPES, Agent, AgentSettings, own_settings
 from spikeloom.runs.metrics import History
-from spikeloom.runs.task import Activity, Block, Evaluation, Score, Task
+from spikeloom.runs.task import Activity, Block, Evaluation, Task
 
 DEFAULT_MAX_STEPS = 200
 SURVEYING, LEARNING, SCORING = range(3)  # streams of random numbers

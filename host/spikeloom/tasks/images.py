@@ -7,11 +7,11 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
+from spikeloom.core.errors import InputError
 from spikeloom.data import arrays, named, pictures, sources
 from spikeloom.data.intake import Intake, has_plain_background
 from spikeloom.data.samples import Samples, Splits
 from spikeloom.data.scaling import AS_THEY_STAND, Scaling
-from spikeloom.errors import InputError
 from spikeloom.rules.spike_bp import shortage
 from spikeloom.runs.settings import NameOrPath
 from spikeloom.tasks.classifying import design
@@ -46,6 +46,7 @@ class ImagesTask(ClassifyingTask[ImagesSettings]):
         "paper": recipe_settings("paper"),
         "fast": recipe_settings("fast") | {"net": "128", "time_steps": 2, "epochs": 240},
     }
+    flags = (*ClassifyingTask.flags, "size", "label")
     network_settings = (*ClassifyingTask.network_settings, "size", "label")
     eval_settings = (*ClassifyingTask.eval_settings, "label")
     demo: ClassVar[dict[str, Any]] = {"data": named.BUNDLED, "net": "256", "epochs": 5}

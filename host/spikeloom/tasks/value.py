@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from spikeloom.core.score import Score
 from spikeloom.rules.actor_critic import ActorCritic, CriticSettings, Shape
 from spikeloom.rules.actor_critic.learner import Drives
 from spikeloom.rules.actor_critic.settings import Drive
 from spikeloom.runs.metrics import History
 from spikeloom.runs.settings import Settings
-from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Score, Task
+from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Task
 from spikeloom.worlds.place_cells import Kernel, PlaceCells
 
 LENGTH, CROSSING_TICKS = 300, 6144

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.worlds.place_cells import PlaceCells
 
 MAX_DIMENSIONS = 8

@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 import spikeloom
 from spikeloom import Agent
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.worlds.coding import Survey
 from tests.host.actor_critic.test_arenas import EXAMPLES
 from tests.host.actor_critic.test_tasks import SHORT, train

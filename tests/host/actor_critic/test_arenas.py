@@ -10,7 +10,7 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.worlds.maze.arena import BUILT_IN, Arena, Goal
 from spikeloom.worlds.maze.env import MazeEnv
 from spikeloom.worlds.maze.files import load_arena

@@ -7,10 +7,10 @@ import pytest
 
 import spikeloom
 from spikeloom.cli import main
-from spikeloom.errors import InputError
-from spikeloom.runs.catalog import find_task
-from spikeloom.runs.opening import open_task
+from spikeloom.core.errors import InputError
 from spikeloom.tasks.maze.task import episodes_to_90
+from spikeloom.workflows.catalog import find_task
+from spikeloom.workflows.opening import open_task
 from spikeloom.worlds.maze.arena import BUILT_IN
 from tests.host.actor_critic.test_arenas import EXAMPLES, MAZE
 from tools.figures.value import FiveInputs

@@ -10,7 +10,7 @@ import pytest
 
 from spikeloom.board.build import build
 from spikeloom.cli import main
-from spikeloom.errors import InputError, SpikeloomError
+from spikeloom.core.errors import InputError, SpikeloomError
 from spikeloom_overlay.boards import BOARDS
 from tests.overlay.bus.echo import echo_verilog
 

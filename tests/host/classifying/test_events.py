@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import spikeloom
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from tests.host.data.test_events import write_camera_file
 from tests.host.data.writers import events, nmnist_bytes, sweeps
 

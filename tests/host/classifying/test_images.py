@@ -10,9 +10,9 @@ from PIL import Image
 
 import spikeloom
 from spikeloom.cli import main
-from spikeloom.errors import InputError
-from spikeloom.runs.opening import open_task
+from spikeloom.core.errors import InputError
 from spikeloom.tasks.images import ImagesTask
+from spikeloom.workflows.opening import open_task
 from tests.host.data.writers import bars, idx_bytes, write_class_folders, write_idx_set
 from tests.host.serving import served
 

@@ -8,8 +8,8 @@ import pytest
 
 import spikeloom
 from spikeloom import Classifier, InputError, import_nir
-from spikeloom.interchange.chain import read_chain
-from spikeloom.interchange.reference import run_chain
+from spikeloom.formats.nir.chain import read_chain
+from spikeloom.formats.nir.reference import run_chain
 from spikeloom.rules.spike_bp import hidden_spikes
 from spikeloom.tasks.classifying.design import saved_rule
 from tests.host.data.writers import bars, sweeps

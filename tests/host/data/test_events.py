@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spikeloom.core.errors import InputError
 from spikeloom.data import arrays, limits, recordings
 from spikeloom.data.binning import Binning, survey
 from spikeloom.data.recordings import open_recording
-from spikeloom.errors import InputError
 from tests.host.data.writers import events, nmnist_bytes, sweeps
 
 BINNING = Binning(sensor=(4, 3), time_steps=4, window_ms=4)

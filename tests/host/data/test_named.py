@@ -7,9 +7,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from spikeloom.core.errors import SpikeloomError
 from spikeloom.data import named
 from spikeloom.data.sources import find_splits
-from spikeloom.errors import SpikeloomError
 from tests.host.data.writers import bars, write_idx_set
 
 

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from spikeloom.core.errors import InputError
 from spikeloom.data import arrays, limits, pictures
 from spikeloom.data.idx import read_idx
 from spikeloom.data.samples import Samples
 from spikeloom.data.sources import find_splits
-from spikeloom.errors import InputError
 from tests.host.data.writers import bars, idx_bytes, write_class_folders, write_idx_set
 
 X, Y = bars(12)

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spikeloom.core.errors import InputError
 from spikeloom.data import limits
 from spikeloom.data.features import read_features, read_unlabelled
 from spikeloom.data.table import Table
-from spikeloom.errors import InputError
 
 CLEAN = "mass,tilt,label\n1.5,-20,oak\n1200.25,3,elm\n0.125,4,oak\n7,5,elm\n"
 VALUES = [[1.5, -20], [1200.25, 3], [0.125, 4], [7, 5]]

@@ -7,7 +7,7 @@ import pytest
 
 from spikeloom import deployment
 from spikeloom.cli import main
-from spikeloom.errors import InputError, SpikeloomError
+from spikeloom.core.errors import InputError, SpikeloomError
 from spikeloom.link import connect, tokens
 from spikeloom_fw.packets import STATUS, engine_id
 from spikeloom_overlay.sim.toolchain import find

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spikeloom.cli import main
-from spikeloom.energy import Model, Profile
+from spikeloom.core.errors import InputError, SpikeloomError
 from spikeloom.energy.calibration import calibrate, nonnegative_fit
-from spikeloom.errors import InputError, SpikeloomError
+from spikeloom.power import Model, Profile
 from tools.simulated_board import IDLE_WATTS, JOULES, SimulatedBoard
 
 PASSES = {}

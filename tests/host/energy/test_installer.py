@@ -8,7 +8,7 @@ import tty
 import pytest
 
 from spikeloom.cli import main
-from spikeloom.energy.instruments import instrument_opener
+from spikeloom.power.instruments import instrument_opener
 from tests.firmware import fake_ina
 from tests.firmware.micropython import micropython_command
 from tests.firmware.repl import micropython_repl

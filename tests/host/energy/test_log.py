@@ -5,10 +5,10 @@ import csv
 import numpy as np
 import pytest
 
-from spikeloom.energy import PowerLog, describe, read_power
-from spikeloom.energy.model import PUBLISHED_WATTS
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.link import LinkError
+from spikeloom.power import PowerLog, describe, read_power
+from spikeloom.power.model import PUBLISHED_WATTS
 from tools.simulated_board import IDLE_WATTS, SimulatedBoard
 
 COUNTERS = {"cycles": 200_000_000}

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from spikeloom.energy import check_meter, instruments, meters
-from spikeloom.energy.meters import InstrumentMeter, open_meter
-from spikeloom.errors import InputError, SpikeloomError
+from spikeloom.core.errors import InputError, SpikeloomError
 from spikeloom.link import connect
+from spikeloom.power import check_meter, instruments, meters
+from spikeloom.power.meters import InstrumentMeter, open_meter
 from spikeloom_fw.power import board_sampler
 from spikeloom_overlay.sim.twin_port import TwinPort
 from tests.firmware.sysfs import make_sysfs

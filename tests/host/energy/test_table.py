@@ -10,13 +10,13 @@ import pytest
 
 import spikeloom
 from spikeloom.cli import main
-from spikeloom.energy import read_power
+from spikeloom.core.errors import InputError
 from spikeloom.energy.calibration import calibrate
 from spikeloom.energy.measurement import measure_energy
-from spikeloom.energy.model import PUBLISHED_WATTS
 from spikeloom.energy.workload import record
-from spikeloom.errors import InputError
 from spikeloom.link import connect
+from spikeloom.power import read_power
+from spikeloom.power.model import PUBLISHED_WATTS
 from spikeloom_fw.power import board_sampler
 from spikeloom_overlay.sim.twin_port import TwinPort
 from tests.firmware.sysfs import make_sysfs

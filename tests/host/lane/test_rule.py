@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.link import EngineError, connect
 from spikeloom.rules.r_stdp import TICKS, Network, Pilot
 from spikeloom.rules.r_stdp.inputs import cell_keys

@@ -8,7 +8,7 @@ from PIL import Image
 
 import spikeloom
 from spikeloom.cli import main
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.tasks.lane.driving import cell_counts
 from spikeloom.tasks.lane.task import braitenberg_weights
 from spikeloom_overlay.sim.twin_port import TwinPort

@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.worlds.lane import LaneKeeping, paper_track, read_track, track_through
 from spikeloom.worlds.lane.camera import Camera
 from spikeloom.worlds.lane.env import drive

@@ -1,9 +1,9 @@
 """What a step of the lane task costs on a serial line."""
 
 from spikeloom.link import connect
-from spikeloom.runs.opening import load_network
 from spikeloom.tasks.lane import LaneSettings, LaneTask
 from spikeloom.tasks.lane.settings import RECIPES
+from spikeloom.workflows.opening import load_network
 from tests.host.link.relay import Faults
 from tests.host.link.routes import route
 

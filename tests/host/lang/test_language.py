@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from spikeloom import lang as L
 from spikeloom.chip import Chip, aer_words
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.link import connect
 
 LANES = 8

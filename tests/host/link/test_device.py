@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.link import EngineError, connect, local_device
 from spikeloom.link.address import Address, parse_address
 from spikeloom.link.device import Device, packet_bytes

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.link import BusyError, LinkError, StateLostError, connect, serving, session, tokens
 from spikeloom_fw import protocol
 from spikeloom_fw.packets import PROGRAM, RUN

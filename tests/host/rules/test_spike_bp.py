@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
 from spikeloom.chip import Chip
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.link import connect
 from spikeloom.rules.spike_bp import (
     FAST,

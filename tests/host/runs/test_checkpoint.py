@@ -4,9 +4,9 @@ import safetensors.numpy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spikeloom.errors import InputError
-from spikeloom.runs import checkpoint
-from spikeloom.runs.checkpoint import Checkpoint
+from spikeloom.core import checkpoint
+from spikeloom.core.checkpoint import Checkpoint
+from spikeloom.core.errors import InputError
 
 WEIGHTS = np.arange(6, dtype=np.int32).reshape(2, 3)
 

@@ -11,8 +11,8 @@ import pytest
 
 import spikeloom
 from spikeloom.cli import COMMANDS, main
-from spikeloom.runs.catalog import find_task
 from spikeloom.runs.task import defined_tasks
+from spikeloom.workflows.catalog import find_task
 from tests.host.runs import toy
 from tests.host.runs.outcome import after_blocks, outcome
 

@@ -9,9 +9,9 @@ import pytest
 
 import spikeloom
 from spikeloom.link import connect
-from spikeloom.runs.catalog import BUILT_IN, find_task
-from spikeloom.runs.opening import open_task
-from spikeloom.runs.plan import make_plan
+from spikeloom.workflows.catalog import BUILT_IN, find_task
+from spikeloom.workflows.opening import open_task
+from spikeloom.workflows.plan import make_plan
 from spikeloom_overlay.sim.twin.state import ZERO_LINE
 from spikeloom_overlay.sim.twin_port import TwinPort
 from tests.host.runs.every_task import KEPT, SHORT_RUNS, write_recordings

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spikeloom.errors import InputError, SpikeloomError
-from spikeloom.extras import need
-from spikeloom.files import MAX_TOML_BYTES, csv_writer, read_toml, write_atomically
+from spikeloom.core.errors import InputError, SpikeloomError
+from spikeloom.core.extras import need
+from spikeloom.core.files import MAX_TOML_BYTES, csv_writer, read_toml, write_atomically
 
 
 def written(*cells):

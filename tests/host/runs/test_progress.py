@@ -1,5 +1,5 @@
-from spikeloom import progress
-from spikeloom.progress import Progress, duration, quietly, say
+from spikeloom.core import progress
+from spikeloom.core.progress import Progress, duration, quietly, say
 
 
 def work():

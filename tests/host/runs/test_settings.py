@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spikeloom.errors import InputError
-from spikeloom.runs.plan import config_text, make_plan, repeating_command
-from spikeloom.runs.settings import Section, Settings, describe_settings, parse_assignment
+from spikeloom.core.errors import InputError
+from spikeloom.core.settings import Section, describe_settings, parse_assignment
+from spikeloom.runs.settings import Settings
+from spikeloom.workflows.plan import config_text, make_plan, repeating_command
 from tests.host.runs.toy import ToyTask
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import spikeloom
-from spikeloom.runs.catalog import BUILT_IN
+from spikeloom.workflows.catalog import BUILT_IN
 from tests.host.runs.every_task import SHORT_RUNS, write_recordings
 from tests.host.runs.outcome import hear_ctrl_c, outcome
 

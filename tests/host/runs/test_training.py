@@ -8,7 +8,7 @@ import pytest
 
 import spikeloom
 from spikeloom import InputError
-from spikeloom.runs.opening import open_task
+from spikeloom.workflows.opening import open_task
 from tests.host.runs.outcome import after_blocks, outcome
 from tests.host.runs.toy import ToyTask
 

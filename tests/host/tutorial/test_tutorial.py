@@ -15,7 +15,7 @@ from examples.stdp import EASING, FULL, RATE, STEPS, StdpTask, stdp
 from spikeloom.chip import Chip
 from spikeloom.cli import main
 from spikeloom.lang import NoRoomError
-from spikeloom.runs.opening import open_task
+from spikeloom.workflows.opening import open_task
 
 ROOT = Path(__file__).parents[3]
 BLOCKS = re.findall(r"```(.*)\n((?:.*\n)*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"))
@@ -25,7 +25,7 @@ QUIETLY = {"quiet": True, "report": False}
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("spikeloom.runs.catalog.MARKS", tmp_path / "marks")
+    monkeypatch.setattr("spikeloom.workflows.catalog.MARKS", tmp_path / "marks")
 
 
 def test_the_excerpts_are_the_examples_own_lines():

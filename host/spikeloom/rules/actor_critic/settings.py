@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from spikeloom.runs.settings import Section
+from spikeloom.core.settings import Section
 
 LEAST_WEIGHT, MOST_WEIGHT = 4096, 131_071
 CRITIC_THRESHOLD = 131_072

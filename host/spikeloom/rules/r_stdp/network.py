@@ -5,8 +5,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator, Field
 
-from spikeloom.errors import InputError
-from spikeloom.runs.settings import Section
+from spikeloom.core.errors import InputError
+from spikeloom.core.settings import Section
 
 TICKS = 50  # of 1 ms, in a step
 CELL_ROWS = 4

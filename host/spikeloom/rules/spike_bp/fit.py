@@ -3,11 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from spikeloom.core.errors import InputError
+from spikeloom.lang import NoRoomError
 from spikeloom_fw.packets import LANES
 from spikeloom_overlay import isa
 
-from ...errors import InputError
-from ...lang import NoRoomError
 from .geometry import input_grid, placements, rows_by_layer
 from .network import MAX_KERNEL, Network
 from .rule import SpikeBP

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...lang import (
+from spikeloom.lang import (
     Array,
     Constant,
     Flag,
@@ -25,6 +25,7 @@ from ...lang import (
     walk,
     where,
 )
+
 from .geometry import Placement
 from .inputs import Plan, Spikes
 from .network import Network

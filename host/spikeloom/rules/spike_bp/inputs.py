@@ -5,9 +5,9 @@ from itertools import product
 
 import numpy as np
 
+from spikeloom.lang import Array, Constant, Events, Number, Planes, Scalar, input_events, mix, read, walk
 from spikeloom_overlay.isa import WORD_CELLS
 
-from ...lang import Array, Constant, Events, Number, Planes, Scalar, input_events, mix, read, walk
 from .geometry import Grid, Placement, input_grid, round_up
 from .network import Network
 from .recipe import Recipe

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Literal
 
+from spikeloom.core.errors import InputError
 from spikeloom_overlay.isa import ONE
-
-from ...errors import InputError
 
 Shape = tuple[int, int, int]  # height, width, channels
 MAX_STEPS = 32

@@ -1,6 +1,7 @@
 """Ca-LIF neurons: integrate and fire, with negative spikes that take back earlier positive ones."""
 
-from ...lang import ONE, Flag, Lanes, Mask, Vector, rounded, where
+from spikeloom.lang import ONE, Flag, Lanes, Mask, Vector, rounded, where
+
 from .network import Neuron
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...lang import (
+from spikeloom.lang import (
     ONE,
     Array,
     Constant,
@@ -22,6 +22,7 @@ from ...lang import (
     walk,
     where,
 )
+
 from .geometry import class_batches
 from .hidden import MOST_UNROLLED, Hidden, Whole
 from .inputs import Plan

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
 from spikeloom_fw.packets import AER_MARK, AER_VALUE_SHIFT, RUN
 from spikeloom_overlay.isa import GROUP_CELLS, ONE
 
-from ...errors import InputError
 from .geometry import input_grid, round_up
 from .network import Network
 from .rule import SEED_STRIDE

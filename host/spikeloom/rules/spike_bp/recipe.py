@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
 from spikeloom_overlay.isa import ONE, ROW_BITS
 
-from ...errors import InputError
 from .network import Network
 
 MIN_SHIFT, MAX_SHIFT = 2, 12  # what the multiplier's 18-bit port can hold

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from spikeloom.chip import Chip
+from spikeloom.link import connect
 from spikeloom_overlay.isa import ONE
 
-from ...chip import Chip
-from ...link import connect
 from . import packets
 from .rule import SpikeBP
 

@@ -4,9 +4,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 
-from spikeloom_fw.packets import LANES
-
-from ...lang import (
+from spikeloom.lang import (
     ONE,
     Compiled,
     NoRoomError,
@@ -22,6 +20,8 @@ from ...lang import (
     seed_rounding,
     send,
 )
+from spikeloom_fw.packets import LANES
+
 from .geometry import placements
 from .hidden import Hidden
 from .inputs import Pictures, Plan, Recordings, Spikes

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from spikeloom.core.checkpoint import Checkpoint
+from spikeloom.core.errors import InputError
+from spikeloom.core.settings import validated
 from spikeloom.data.samples import spread
 from spikeloom.data.scaling import FITTED_SAMPLES
-from spikeloom.errors import InputError
 from spikeloom.rules.spike_bp import (
     TUNED,
     Network,
@@ -22,8 +24,6 @@ from spikeloom.rules.spike_bp import (
     rows_by_layer,
 )
 from spikeloom.rules.spike_bp.recipe import MAX_SHIFT, MIN_SHIFT
-from spikeloom.runs.checkpoint import Checkpoint
-from spikeloom.runs.settings import validated
 from spikeloom.tasks.classifying.settings import RECIPES, ClassifierSettings
 from spikeloom_overlay import isa
 

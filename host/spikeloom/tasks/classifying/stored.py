@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
+from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.data.scaling import Scaling
-from spikeloom.runs.checkpoint import Checkpoint
 from spikeloom.tasks.classifying import design
 
 

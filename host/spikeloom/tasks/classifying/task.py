@@ -7,8 +7,9 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from spikeloom.chip import Chip
+from spikeloom.core.errors import InputError
+from spikeloom.core.score import Score
 from spikeloom.data.samples import Samples, Splits, typed
-from spikeloom.errors import InputError
 from spikeloom.rules.spike_bp import (
     Network,
     Recipe,
@@ -20,7 +21,7 @@ from spikeloom.rules.spike_bp import (
     shortage,
 )
 from spikeloom.runs.metrics import History
-from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Score, Task
+from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Task
 from spikeloom.tasks.classifying import design
 from spikeloom.tasks.classifying.blocks import Blocks
 from spikeloom.tasks.classifying.settings import TrainingSettings
@@ -35,6 +36,7 @@ MOST_SAMPLES_A_ROW, MOST_CONVOLVED_A_ROW = 2048, 512
 class ClassifyingTask(Task[S]):
     score = Score("test_accuracy", "Test accuracy", "{:.2%}")
     curve = Score("train_accuracy", "Accuracy", "{:.1%}")
+    flags: ClassVar[tuple[str, ...]] = ("data", "test_data", "net", "time_steps", "epochs", "limit")
     network_settings: ClassVar[tuple[str, ...]] = ("net", "time_steps", "code", "negative_spikes", "reset")
     eval_settings: ClassVar[tuple[str, ...]] = ("data", "limit", "time_steps", "negative_spikes", "reset")
 
@@ -121,7 +123,7 @@ class ClassifyingTask(Task[S]):
     def adopt_shape(self, shape: tuple[int, int, int]) -> None:
         """Give the data's shape to an imported network that knows only its number of inputs."""
         if self.origin and "nir" in self.facts and list(self.facts["shape"]) == [np.prod(shape)]:
-            from spikeloom.interchange.linear import to_engine_order
+            from spikeloom.formats.nir.linear import to_engine_order
 
             tensors = self.origin.tensors
             tensors["hidden1.weights"] = to_engine_order(tensors["hidden1.weights"], shape)
@@ -181,7 +183,7 @@ class ClassifyingTask(Task[S]):
 
     def nir_accuracy(self, graph: Any, *, subtract: bool = False) -> float:
         """Of a NIR graph or file on the test samples' spikes, by NIR's equations in floating point."""
-        from spikeloom.interchange.reference import classify
+        from spikeloom.formats.nir.reference import classify
 
         parts = np.array_split(self.test_samples, -(-len(self.test_samples) // 64))
         return float(np.mean(classify(graph, map(self.spikes, parts), subtract=subtract) == self.test.labels))

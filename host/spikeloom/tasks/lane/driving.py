@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spikeloom.progress import Progress
+from spikeloom.core.progress import Progress
 from spikeloom.rules.r_stdp import CELL_ROWS, Pilot
 from spikeloom.worlds.lane import LaneKeeping
 from spikeloom.worlds.lane.camera import PIXELS

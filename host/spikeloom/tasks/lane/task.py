@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
+from spikeloom.core.score import Score
 from spikeloom.rules import r_stdp
 from spikeloom.rules.r_stdp import Pilot
 from spikeloom.runs.metrics import History
-from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Score, Task
+from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Task
 from spikeloom.worlds.lane import LaneKeeping, Track, paper_track, read_track
 from spikeloom.worlds.lane.track import EASY_RADIUS, LANES, Lane
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator, model_validator
 
+from spikeloom.core.settings import NONE
 from spikeloom.rules.actor_critic.settings import ActorSettings, Drive, Reward
-from spikeloom.runs.settings import NONE, NameOrPath, Settings
+from spikeloom.runs.settings import NameOrPath, Settings
 from spikeloom.worlds.maze.arena import BUILT_IN
 from spikeloom.worlds.maze.files import is_micromouse
 

@@ -5,13 +5,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
+from spikeloom.core.score import Score
 from spikeloom.lang import ONE
 from spikeloom.rules.actor_critic import ActorCritic, Shape
 from spikeloom.rules.actor_critic.learner import Drives
 from spikeloom.rules.actor_critic.settings import CRITIC_THRESHOLD
 from spikeloom.runs.metrics import History
-from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Score, Task
+from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Task
 from spikeloom.worlds.maze.env import MazeEnv
 from spikeloom.worlds.maze.files import load_arena
 from spikeloom.worlds.maze.geometry import visible
@@ -125,7 +126,7 @@ class MazeTask(Task[MazeSettings]):
         }
 
     def pictures(self, history: History, evaluation: Evaluation) -> Iterator[Picture]:
-        from spikeloom.worlds.maze import pictures
+        from spikeloom.tasks.maze import pictures
 
         weights, settings = self.chip.save(), self.settings
         critic = weights["critic"] - settings.critic_weight * settings.reference

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 
 from .camera import PIXELS, Camera, events
 from .track import LANE_WIDTH, LANES, Lane, Scenario, Track, direction, paper_track

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from spikeloom.core.errors import InputError
 from spikeloom.data.table import Table
-from spikeloom.errors import InputError
 
 from .track import Track, track_through
 

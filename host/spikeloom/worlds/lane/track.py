@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 
 Lane = Literal["outer", "inner"]
 Scenario = Literal[1, 2, 3]

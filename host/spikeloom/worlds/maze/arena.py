@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.worlds.maze import geometry
 from spikeloom.worlds.maze.geometry import Box
 

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.worlds.maze import geometry
 from spikeloom.worlds.maze.arena import Arena
 from spikeloom.worlds.maze.files import load_arena

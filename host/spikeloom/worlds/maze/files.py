@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, FiniteFloat
 
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import read_toml
+from spikeloom.core.settings import Section, validated
 from spikeloom.data.files import read_bytes
-from spikeloom.errors import InputError
-from spikeloom.files import read_toml
-from spikeloom.runs.settings import Section, validated
 from spikeloom.worlds.maze.arena import BUILT_IN, Arena, Goal
 from spikeloom.worlds.maze.micromouse import MAX_SIDE, Cell, parse_micromouse
 

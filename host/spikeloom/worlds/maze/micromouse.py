@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
-from spikeloom.errors import InputError
+from spikeloom.core.errors import InputError
 from spikeloom.worlds.maze.arena import Arena, Goal
 from spikeloom.worlds.maze.geometry import Box
 

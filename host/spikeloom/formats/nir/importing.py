@@ -1,0 +1,178 @@
+"""A NIR graph as a network for the engine: folded into layers, scaled and rounded."""
+
+import json
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spikeloom.core.checkpoint import Checkpoint
+from spikeloom.core.errors import InputError
+from spikeloom.formats.nir.chain import FORMAT, LINEAR, SPIKING, Chain, Node, read_chain
+from spikeloom.formats.nir.linear import (
+    Convolution,
+    Dense,
+    Linear,
+    fold,
+    for_each_channel,
+    linear_map,
+    to_engine_order,
+)
+from spikeloom.rules.spike_bp import Layer, Network, Neuron, rows_by_layer, shortage
+from spikeloom.tasks.classifying.design import as_picture
+from spikeloom.tasks.classifying.stored import Facts
+from spikeloom_fw.packets import LANES
+from spikeloom_overlay.isa import ONE, ROW_BITS, ROWS
+
+LARGEST_WEIGHT = 1 << ROW_BITS - 1
+NIR_SETTINGS = {"code": "spread", "negative_spikes": False, "reset": "zero"}
+TIME_STEPS = (32, 16, 8, 4, 2, 1)  # a graph does not say; the most that fit come nearest to a rate
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Linear nodes folded into one map, and the neurons that it feeds, if any."""
+
+    linear: Linear
+    node: Node  # the last linear one, for messages
+    neurons: Node | None = None
+
+
+def import_nir(source: Any, *, dt: float | None = None, spiking_output: bool = False) -> Checkpoint:
+    """From a .nir file or a `nir.NIRGraph`. `dt` is the step in seconds, for LIF nodes.
+
+    The last neurons become the engine's output layer, which adds up its input and does not fire. With
+    `spiking_output`, or if they are the only ones, they fire and the output layer counts their spikes.
+    """
+    chain = read_chain(source, dt)
+    *hidden, last = _stages(chain)
+    if last.neurons and last.neurons.kind in SPIKING and (spiking_output or not hidden):
+        hidden, last = [*hidden, last], Stage(_identity(last), last.neurons)
+    if not hidden:
+        raise InputError("The graph has no IF or LIF node, so it is not a spiking network.")
+    if isinstance(last.linear, Convolution):
+        last = replace(last, linear=fold(last.linear, _identity(last), last.node))
+    own = _own_metadata(chain)
+    shape = own["facts"].get("shape") or [*chain.shape[1:], chain.shape[0]]
+    tensors: dict[str, np.ndarray] = {}
+    layers, source_shape = [], as_picture(shape)
+    for number, stage in enumerate([*hidden, last], 1):
+        name = f"hidden{number}" if stage is not last else "output"
+        weights, leaks, neuron = _quantised(chain, stage, fires=stage is not last)
+        weights = (
+            weights.transpose(2, 3, 1, 0) if weights.ndim == 4 else to_engine_order(weights.T, source_shape)
+        )
+        tensors |= {f"{name}.weights": weights, f"{name}.leaks": leaks}
+        if stage is not last:
+            layers.append(_layer(stage, neuron))
+            source_shape = layers[-1].output_shape(source_shape)
+    network = _fitting(Network(as_picture(shape), tuple(layers), len(leaks)), [*hidden, last], chain)
+    facts = {"shape": shape, "classes": list(range(network.classes))} | own["facts"]
+    facts["neurons"] = [
+        {"threshold": layer.neuron.threshold, "decay": layer.neuron.decay} for layer in layers
+    ]
+    is_plain_file = isinstance(source, str | Path) and dt is None
+    facts["nir"] = {"path": str(source) if is_plain_file else None, "foreign": not own["facts"]}
+    task = own.get("task") or str(chain.metadata.get("task", _likely_task(chain.shape)))
+    settings = (own["settings"] or NIR_SETTINGS) | {"net": str(network), "time_steps": network.steps}
+    return Checkpoint(
+        task, settings, tensors, facts | ({"binning": facts.get("binning")} if task == "events" else {})
+    )
+
+
+def _own_metadata(chain: Chain) -> dict[str, Any]:
+    if "spikeloom" not in chain.metadata:
+        return {"settings": {}, "facts": {}}
+    try:
+        own = json.loads(chain.metadata["spikeloom"])
+        if own["format"] == FORMAT:
+            Facts.model_validate(own["facts"])
+            return own | {"settings": dict(own["settings"])}
+    except (ValueError, TypeError, KeyError):
+        raise InputError("The graph's metadata 'spikeloom' is damaged. Remove it, or export again.") from None
+    raise InputError(f"The graph was exported in format {own['format']}, not {FORMAT}. Upgrade Spikeloom.")
+
+
+def _likely_task(shape: tuple[int, ...]) -> str:
+    """Two channels are an event camera's polarities, also where a square sensor has been flattened."""
+    side = math.isqrt(shape[0] // 2)
+    is_events = shape[0] == 2 if len(shape) == 3 else side >= 16 and shape[0] == 2 * side**2
+    return "events" if is_events else "images"
+
+
+def _stages(chain: Chain) -> list[Stage]:
+    stages: list[Stage] = []
+    for node in chain.nodes:
+        unfinished = stages[-1] if stages and not stages[-1].neurons else None
+        if node.kind not in LINEAR:
+            if not unfinished:
+                raise InputError(
+                    f"{node} has no weights before it. Put an Affine, Linear or Conv2d node there."
+                )
+            stages[-1] = replace(unfinished, neurons=node)
+        elif step := linear_map(node, stages[-1].linear.shape if stages else chain.shape):
+            if unfinished:
+                stages[-1] = Stage(fold(unfinished.linear, step, node), node)
+            else:
+                stages.append(Stage(step, node))
+    if not stages:
+        raise InputError("The graph has no weights and no neurons.")
+    return stages
+
+
+def _identity(stage: Stage) -> Dense:
+    """An output for each neuron. A lone one gets a silent rival, since a network has two classes or more."""
+    count = math.prod(stage.linear.shape)
+    if count > ROWS:
+        raise InputError(
+            f"{stage.node} is too large as the last: it has {count:,} outputs. End in a dense node."
+        )
+    return Dense(np.eye(max(count, 2), count), np.zeros(max(count, 2)))
+
+
+def _quantised(chain: Chain, stage: Stage, *, fires: bool) -> tuple[np.ndarray, np.ndarray, Neuron]:
+    """Integer weights (outputs first) and leaks. The threshold is scaled with them by a power of two."""
+    linear, node = stage.linear, stage.neurons
+    decay, gain, drift, thresholds = np.ones(1), np.ones(1), np.zeros(1), np.ones(1)
+    if node:
+        decay, gain, drift = (for_each_channel(node, values, linear.shape) for values in chain.dynamics(node))
+        if node.kind in SPIKING:
+            thresholds = for_each_channel(node, node.ir.v_threshold, linear.shape)
+        if not ((thresholds > 0) & np.isfinite(thresholds)).all():
+            raise InputError(f"{node} has a threshold that is not above zero. The engine's always are.")
+        if fires and (np.any(node.ir.v_reset) or np.ptp(decay) > 1e-5):
+            raise InputError(f"{node} must reset to 0 and have one time constant for all its neurons.")
+    threshold = thresholds.max() if fires else 1  # neurons with a lower one get larger weights instead
+    weights = (linear.weight.T * gain * threshold / thresholds).T
+    leaks = -(linear.bias * gain + drift) * threshold / thresholds
+    largest = max(np.abs(weights).max(), np.abs(leaks).max()) * ONE / LARGEST_WEIGHT
+    if not np.isfinite(largest):
+        raise InputError(f"{stage.node} has weights that are not finite. Export the network again.")
+    scale = ONE * 2.0 ** -math.ceil(math.log2(max(largest, threshold / 1.001)))
+    weights, leaks = (
+        np.rint(v * scale).clip(max=LARGEST_WEIGHT - 1).astype(np.int32) for v in (weights, leaks)
+    )
+    return weights, leaks, Neuron(math.floor(threshold * scale) + 1, decay=round(float(decay[0]), 6))
+
+
+def _layer(stage: Stage, neuron: Neuron) -> Layer:
+    linear = stage.linear
+    if isinstance(linear, Dense):
+        return Layer(len(linear.bias), neuron=neuron)
+    down, across = zip(linear.weight.shape[2:], linear.stride, linear.padding, strict=True)
+    if down != across:
+        raise InputError(f"{stage.node} must have the same kernel, stride and padding down as across.")
+    return Layer(len(linear.bias), *down, neuron=neuron)
+
+
+def _fitting(network: Network, stages: list[Stage], chain: Chain) -> Network:
+    for steps in [int(chain.metadata["time_steps"])] if "time_steps" in chain.metadata else TIME_STEPS:
+        if not (reason := shortage(replace(network, steps=steps))):
+            return replace(network, steps=steps)
+    _, *rows = rows_by_layer(network, LANES).values()
+    raise InputError(
+        f"The graph, {network} in layers, is too large: {reason}. "
+        f"{stages[rows.index(max(rows))].node} takes the most, {max(rows):,} rows. Narrow it."
+    )

@@ -1,0 +1,180 @@
+"""power.csv, written beside a run's metrics and on their time base, and the energy that it adds up to."""
+
+import csv
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import PathLike, csv_writer, write_csv
+from spikeloom.core.progress import say
+from spikeloom.power.meters import Clock, Meter, Reading, open_meter
+from spikeloom.power.model import Counters, Model
+
+if TYPE_CHECKING:
+    from spikeloom.link import Device
+
+POWER = "power.csv"
+POLL_SECONDS = 1.0  # a board's readings cost a round trip
+SILENCE_SECONDS = 5.0  # a longer time with no reading is a gap
+LEAST_COVERED = 0.5  # with more of a run in gaps than this, its energy is not called measured
+
+MEASURED = "measured"
+SIMULATOR = "not the engine's power: it is simulated"
+GAP = "gap: "
+
+
+class Row(NamedTuple):
+    seconds: float
+    watts: float | None
+    rail: str
+    status: str
+
+
+class PowerLog:
+    """Logs the meter while a run learns. A meter that fails leaves a gap and never stops the run."""
+
+    def __init__(
+        self,
+        spec: str,
+        device: "Device",
+        folder: PathLike,
+        clock: Clock,
+        profile: PathLike | None = None,
+        *,
+        resumed: bool = False,
+    ) -> None:
+        self.watts: float | None = None  # the latest reading
+        self._spec, self._device, self._clock, self._resumed = spec, device, clock, resumed
+        self._path = Path(folder, POWER)
+        self._model = Model(device.lanes, device.clock_mhz, profile)
+        self._meter: Meter | None = None
+        self._problem = ""
+
+    def __enter__(self) -> Self:
+        # What was logged after the checkpoint belongs to work that will be done again.
+        checkpoint = self._clock()
+        rows = [row for row in _rows(self._path) if row.seconds <= checkpoint]
+        self._meter = open_meter(self._spec, self._device, self._clock)
+        self._polled = self._heard = self._ended = self._clock()
+        self._began = 0.0 if self._resumed else self._polled
+        if rows:
+            self._began = rows[0].seconds
+            rows.append(Row(checkpoint, None, rows[-1].rail, GAP + "the run was resumed"))
+        elif self._meter and self._resumed:
+            rows.append(Row(0.0, None, self._meter.rail, GAP + "the run began without a meter"))
+        if self._meter or self._path.exists():
+            write_csv(self._path, Row._fields, rows)
+        if self._meter and self._device.backend != "board":
+            say(f"The engine is simulated, so {self._meter.rail} is logged but the energy stays modelled.")
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._ended = self._clock()
+        if self._meter:
+            try:
+                if not failure:  # the link may be what failed
+                    self._collect(self._meter)
+            finally:
+                self._meter.close()
+
+    def poll(self) -> None:
+        """Log the new readings, if it is time to."""
+        if self._meter and self._clock() >= self._polled + POLL_SECONDS:
+            self._collect(self._meter)
+
+    def summary(self, counters: Counters) -> dict[str, Any]:
+        """The run's energy, once the log is closed. `counters` are the sums over all its learning."""
+        rows = [row for row in _rows(self._path) if row.seconds <= self._ended]
+        seconds = self._ended - self._began
+        joules, covered = _integrate(rows, self._began, self._ended)
+        if self._device.backend == "board" and covered > LEAST_COVERED * seconds:
+            gaps = round(seconds - covered, 3)
+            filled = f"; {gaps:g} s of gaps are counted at the mean" if gaps else ""
+            return {
+                "source": MEASURED,
+                "joules": joules / covered * seconds,
+                "mean_watts": joules / covered,
+                "seconds": seconds,
+                "basis": f"{rows[-1].rail} while learning, waits for the host included{filled}",
+                "rail": rows[-1].rail,
+                "gap_seconds": gaps,
+            }
+        if self._meter and self._device.backend == "board":
+            say(f"The meter read {covered:.1f} s of the run's {seconds:.1f} s, so the energy is modelled.")
+        joules, seconds = self._model.joules(counters), self._model.seconds(counters)
+        return {
+            "source": "modelled",
+            "joules": joules,
+            "mean_watts": joules / seconds if seconds else None,
+            "seconds": seconds,
+            "basis": self._model.basis,
+        }
+
+    def _collect(self, meter: Meter) -> None:
+        readings = meter.drain()
+        self._polled = self._clock()
+        rows = []
+        for reading in readings:
+            rows += self._silence(meter, reading.seconds) + self._rows_of(meter, reading)
+        rows += self._silence(meter, self._polled)
+        with self._path.open("a", encoding="utf-8", newline="") as stream:
+            csv_writer(stream).writerows(rows)
+
+    def _silence(self, meter: Meter, until: float) -> list[Row]:
+        if self._problem or until - self._heard <= SILENCE_SECONDS:
+            return []
+        return self._rows_of(meter, Reading(self._heard, None, "the meter is silent"))
+
+    def _rows_of(self, meter: Meter, reading: Reading) -> list[Row]:
+        """Its row, or none if it only prolongs a gap."""
+        self._heard = max(self._heard, reading.seconds)
+        self.watts = reading.watts
+        problem, before = " ".join(reading.problem.split()), self._problem
+        self._problem = problem
+        if reading.watts is not None:
+            status = MEASURED if self._device.backend == "board" else SIMULATOR
+            return [Row(round(self._heard, 3), round(reading.watts, 4), meter.rail, status)]
+        if not before:
+            say(f"No power reading ({problem}). Learning goes on, with a gap in {POWER}.")
+        return [] if before else [Row(round(self._heard, 3), None, meter.rail, GAP + problem)]
+
+
+def read_power(folder: PathLike) -> tuple[np.ndarray, np.ndarray] | None:
+    """A run's seconds and watts, with NaN where a gap begins. None if no meter was read."""
+    rows = _rows(Path(folder, POWER))
+    if not any(row.watts for row in rows):
+        return None
+    return np.array([row.seconds for row in rows]), np.array([row.watts for row in rows], float)
+
+
+def _rows(path: Path) -> list[Row]:
+    if not path.exists():
+        return []
+    try:
+        # A killed run may leave half a line, so whatever follows the last line end is dropped.
+        lines = path.read_text(encoding="utf-8-sig").split("\n")[1:-1]
+        return [
+            Row(float(seconds), float(watts) if watts else None, rail, status)
+            for seconds, watts, rail, status in filter(any, csv.reader(lines))
+        ]
+    except (ValueError, csv.Error) as error:
+        raise InputError(
+            f"{path} is no longer as the run wrote it, with the columns {','.join(Row._fields)}. "
+            "Restore it, or move it away to go on without the power."
+        ) from error
+
+
+def _integrate(rows: list[Row], began: float, ended: float) -> tuple[float, float]:
+    """The joules outside gaps, and the seconds that they cover."""
+    if not rows:
+        return 0.0, 0.0
+    seconds = [began, *(row.seconds for row in rows), ended]
+    watts = np.array(
+        [row.watts if row.status == MEASURED else None for row in (rows[0], *rows, rows[-1])], float
+    )
+    spans = np.diff(seconds)
+    means = (watts[:-1] + watts[1:]) / 2
+    covered = np.isfinite(means) & (spans <= SILENCE_SECONDS)
+    return float(means[covered] @ spans[covered]), float(spans[covered].sum())

@@ -1,0 +1,28 @@
+"""Short runs of three tasks on the twin, with one report."""
+
+from pathlib import Path
+
+from spikeloom.core.files import PathLike
+from spikeloom.runs import folder as layout
+from spikeloom.runs.folder import Run
+from spikeloom.workflows.catalog import find_task
+from spikeloom.workflows.reporting import report
+from spikeloom.workflows.training import train
+
+TASKS = ("images", "maze", "lane")
+
+
+def demo(out: PathLike | None = None, *, overwrite: bool = False, quiet: bool = False) -> list[Run]:
+    """Learn pictures, a maze and a lane, offline. Each summary's `before` holds the untrained scores.
+
+    The runs and their common report.html go into `out`, by default a new folder under runs/.
+    """
+    folder = layout.new_folder("demo") if out is None else Path(out)
+    for place in (*(folder / name for name in TASKS), folder):
+        layout.refuse_existing(place, overwrite)
+    runs = [
+        train(name, folder / name, score_first=True, overwrite=overwrite, quiet=quiet, **find_task(name).demo)
+        for name in TASKS
+    ]
+    report(*runs, out=folder, title="Three tasks, learned on one engine")
+    return runs

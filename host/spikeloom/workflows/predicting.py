@@ -1,0 +1,85 @@
+"""The class of each sample in some files."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import PathLike
+from spikeloom.core.progress import say
+from spikeloom.data import features, folders, pictures, recordings, sources
+from spikeloom.data.intake import Intake
+from spikeloom.data.scaling import Scaling, border
+from spikeloom.link import Device
+from spikeloom.models.classifier import Classifier
+
+
+def predict(run: PathLike, *inputs: PathLike, device: str | Device = "twin") -> list[tuple[str, Any]]:
+    """`(input, label)` for each sample, in order.
+
+    An input is a picture, a recording, a folder of either, or an IDX, NumPy or CSV file with many samples,
+    which are then called FILE:0, FILE:1 and so on.
+    """
+    if not inputs:
+        raise InputError("There is nothing to classify. Name files or folders after the run.")
+    if not all(isinstance(path, str | os.PathLike) for path in inputs):
+        raise InputError("predict takes paths. For arrays, use Classifier.load(run).predict(x).")
+    paths = [sources.existing(path) for path in inputs]
+    rows: list[tuple[str, Any]] = []
+    with Classifier.load(run, device) as model:
+        if model.rule.network.events:
+            names = _files(paths, recordings.ENDINGS)
+            return list(zip(names, model.predict(names).tolist(), strict=True))
+        intake = Intake.from_facts(model.facts)
+        for names, items in _batches(paths, intake, model.origin.settings.get("label")):
+            values = intake.values(items, names[0].removesuffix(":0"))
+            unchecked = values.ndim == 4 and not intake.plain_background  # the intake checks only plain ones
+            if unchecked and intake.scaling(border(values)[None]).min() > 192:
+                say(f"Warning: {names[0]} has another background than the pictures that were learnt.")
+            if "scaling" not in model.facts:
+                if (scaling := Scaling.plain(values)) is None:
+                    raise InputError(f"{run} has no scaling, so {names[0]} must lie in 0 to 1 or 0 to 255.")
+                values = scaling(values)
+            for doubt in intake.doubts(values, names[0].removesuffix(":0")):
+                say(doubt)
+            rows += zip(names, model.predict(values).tolist(), strict=True)
+    return rows
+
+
+def _files(paths: Sequence[Path], endings: Sequence[str]) -> list[str]:
+    """With each folder replaced by the files in it."""
+    files = []
+    for path in paths:
+        found = folders.files_under(path, endings) if path.is_dir() else [str(path)]
+        if not found:
+            raise InputError(
+                f"{path} has no files ending in {', '.join(endings)}. Name the files themselves."
+            )
+        files += found
+    return files
+
+
+def _batches(
+    paths: Sequence[Path], intake: Intake, label: str | None
+) -> Iterator[tuple[list[str], np.ndarray]]:
+    files = _files(paths, pictures.ENDINGS)
+    for are_pictures, group in groupby(files, lambda name: name.lower().endswith(pictures.ENDINGS)):
+        names = list(group)
+        if are_pictures:
+            yield names, np.array(names, object)
+            continue
+        for path in map(Path, names):
+            if sources.is_table(path):
+                values = features.read_unlabelled(path, intake.inputs, label, intake.columns)
+            else:
+                values = sources.read_values(path)
+            is_one = values.size == intake.inputs
+            values = values.reshape(1, -1) if is_one and values.ndim < 3 else values
+            values = values[None] if is_one and len(values) > 1 else values
+            if not values.size:
+                raise InputError(f"{path} holds no samples.")
+            yield [f"{path}:{n}" for n in range(len(np.atleast_1d(values)))], values

@@ -1,0 +1,226 @@
+"""Training a task, continuing a run, and scoring a saved network."""
+
+import re
+import shlex
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from spikeloom.core.checkpoint import Checkpoint
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import PathLike, write_atomically
+from spikeloom.core.progress import quietly, say
+from spikeloom.link import Device, StateLostError, connected
+from spikeloom.power import Model, check_meter
+from spikeloom.runs import folder as layout
+from spikeloom.runs.folder import Run
+from spikeloom.runs.loop import CHECKPOINT_SECONDS, Loop, Position
+from spikeloom.runs.task import Task
+from spikeloom.workflows import reporting
+from spikeloom.workflows.catalog import TaskLike, find_task, source_of, task_of
+from spikeloom.workflows.opening import load_network, open_task
+from spikeloom.workflows.plan import config_text, make_plan
+from spikeloom.workflows.results import plain, score, write_json, write_results, write_trajectories
+
+SCORES = "scores.json"
+MAX_RESTARTS = 3  # from one checkpoint
+CIRCUMSTANCES = ("device", "meter", "profile", "checkpoint_seconds")  # `resume` may have changed them
+
+
+def train(
+    task: TaskLike,
+    out: PathLike | None = None,
+    *,
+    device: str | Device = "twin",
+    meter: str = "auto",
+    profile: PathLike | None = None,
+    config: PathLike | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+    report: bool = True,
+    score_first: bool = False,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    **settings: Any,
+) -> Run:
+    """Train a task on the chip, and return its run folder.
+
+    `task` is a built-in task's name, a `Task` subclass, or a Python file that defines one. `out` defaults
+    to a new folder under runs/. Other keywords are the task's settings, such as `seed`, `recipe` and `init`.
+    `report=False` leaves out the pictures and report.html; `score_first` also scores the untrained network.
+    """
+    began = time.monotonic()
+    plan = make_plan(task, settings, config)
+    check_meter(meter)
+    if out is not None:
+        layout.refuse_existing(out, overwrite)
+    with quietly(quiet), connected(device) as link:
+        _check_energy(link, meter, profile)
+        learner = plan.task(plan.settings, link, plan.origin)
+        learner.prepare()
+        trained = plan.origin.tensors if plan.origin else {}
+        load_network(learner, trained)
+        position = Position(
+            _url(device),
+            meter,
+            _absolute(profile),
+            link.lanes,
+            checkpoint_seconds,
+            learner.fingerprint,
+            source_of(plan.task),
+        )
+        if score_first:
+            tensors = learner.chip.save()
+            position.before = plain(learner.evaluate().scores)
+            learner.chip.load(tensors)
+        folder = layout.new_folder(learner.name) if out is None else Path(out)
+        with layout.writing(folder):
+            layout.refuse_existing(folder, overwrite)  # again: reading the data took time
+            layout.clear(folder)
+            if plan.origin:
+                plan.origin.write(folder, layout.INITIAL)
+            loop = Loop(learner, folder, position, began)
+            loop.save()
+            return _complete(loop, report)
+
+
+def resume(
+    run: PathLike,
+    *,
+    device: str | Device | None = None,
+    meter: str | None = None,
+    profile: PathLike | None = None,
+    data: PathLike | None = None,
+    task: TaskLike | None = None,
+    quiet: bool = False,
+    report: bool = True,
+    checkpoint_seconds: float | None = None,
+) -> Run:
+    """Continue an interrupted run from its checkpoint, on its own device unless another is given."""
+    began = time.monotonic()
+    run = Run(run)
+    with quietly(quiet), layout.writing(run.path):
+        if run.finished:
+            say(f"{run.path} had already finished.")
+            return _with_report(run) if report and not (run.path / layout.REPORT).exists() else run
+        run.refuse_saved_network()
+        saved = run.checkpoint
+        device = device or saved.progress["device"]
+        saved.progress |= {"device": _url(device), "meter": meter or _trusted(saved.progress["meter"])}
+        saved.progress |= {"profile": _absolute(profile)} if profile else {}
+        saved.progress |= {} if checkpoint_seconds is None else {"checkpoint_seconds": checkpoint_seconds}
+        saved.settings |= {"data": data} if data else {}
+        kind = find_task(task) if task else task_of(saved)
+        with connected(device) as link:
+            _check_energy(link, saved.progress["meter"], saved.progress["profile"])
+            return _complete(_restored(kind, link, run.path, saved, began), report)
+
+
+def evaluate(
+    run: PathLike,
+    *,
+    device: str | Device = "twin",
+    task: TaskLike | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Score a saved network with learning off, on its own data or world or on the one that `settings` name.
+
+    The run is left as it is. `out` is a folder for scores.json and trajectories.csv.
+    """
+    if out is not None:
+        if Path(out, layout.CHECKPOINT).exists():
+            raise InputError(f"{out} already holds a run. Give the scores a folder of their own.")
+        if Path(out, SCORES).exists() and not overwrite:
+            raise InputError(f"{out} already holds {SCORES}. Choose another folder, or add --overwrite.")
+        layout.refuse_existing(out, overwrite)
+    with quietly(quiet), open_task(run, device, task=task, learning=False, **settings) as scorer:
+        evaluation, activity = score(scorer)
+        unit = scorer.work_unit
+        scores = plain(
+            {
+                **evaluation.scores,
+                f"{unit}s": evaluation.count,
+                f"cycles_per_{unit}": activity.cycles_each,
+                "backend": scorer.device.backend,
+            }
+        )
+    if out is not None:
+        write_json(Path(out, SCORES), scores)
+        write_trajectories(Path(out), evaluation)
+    return scores
+
+
+def _restored(kind: type[Task], device: Device, folder: Path, saved: Checkpoint, began: float) -> Loop:
+    position = Position(**saved.progress)
+    if device.lanes != position.lanes and not kind.same_on_any_lanes:
+        raise InputError(
+            f"{folder} began on an engine of {position.lanes} lanes and this one has {device.lanes}, so it "
+            f'cannot end as it would have. Use one such as --device "twin?lanes={position.lanes}", '
+            f"or start a new run with --init {folder}"
+        )
+    task = kind(kind.settings_from(saved.settings), device, saved)
+    task.state, task.notes = saved.state, position.notes
+    task.prepare()
+    if task.fingerprint != position.fingerprint:
+        raise InputError(
+            f"The data has changed since {folder} began, so it cannot end as it would have. "
+            f"Put the data back, or start a new run with --init {folder}"
+        )
+    task.chip.load(saved.tensors)
+    say(f"Continuing after {position.done:,} of {task.total:,} {task.unit}s.")
+    return Loop(task, folder, position, began)
+
+
+def _complete(loop: Loop, report: bool) -> Run:
+    """Learn to the end and write the results, going back to the checkpoint if the board restarts."""
+    run = Run(loop.folder)
+    restarts: Counter[int] = Counter()  # by the position that each went back to
+    try:
+        write_atomically(run.path / layout.CONFIG, config_text(type(loop.task), loop.task.settings))
+        while True:
+            try:
+                write_results(loop, loop.learn(), pictures=report)
+                return _with_report(run) if report else run
+            except StateLostError:
+                saved = run.checkpoint
+                restarts[saved.progress["done"]] += 1
+                if max(restarts.values()) > MAX_RESTARTS:
+                    raise
+                say("The engine lost its state, as when a board restarts. Going back to the checkpoint.")
+                saved.settings = loop.task.settings.model_dump()
+                saved.progress |= {key: getattr(loop.position, key) for key in CIRCUMSTANCES}
+                saved.progress["seconds"] = loop.clock()
+                loop = _restored(type(loop.task), loop.task.device, run.path, saved, time.monotonic())
+    except BaseException as error:
+        error.add_note(f"Continue from the checkpoint with: spikeloom resume {shlex.quote(str(run.path))}")
+        raise
+
+
+def _check_energy(device: Device, meter: str, profile: PathLike | None) -> None:
+    """Refuse a meter or a profile that cannot work, before anything is written."""
+    check_meter(meter, device)
+    Model(device.lanes, device.clock_mhz, profile)
+
+
+def _trusted(meter: str) -> str:
+    """A run folder may come from anyone, so it cannot name code to import."""
+    if re.fullmatch(r"auto|none|hwmon|ina(219|226|260):.*", meter, re.IGNORECASE):
+        return meter
+    say(f"The run's meter was {meter}. To log it again, add --meter {meter}")
+    return "auto"
+
+
+def _with_report(run: Run) -> Run:
+    reporting.report(run)
+    return run
+
+
+def _url(device: str | Device) -> str:
+    return device if isinstance(device, str) else device.url
+
+
+def _absolute(path: PathLike | None) -> str | None:
+    return None if path is None else str(Path(path).resolve())
