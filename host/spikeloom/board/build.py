@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spikeloom.core.errors import InputError, SpikeloomError
-from spikeloom.core.files import write_atomically
+from spikeloom.core.files import PathLike, write_atomically
 from spikeloom.core.progress import say
 from spikeloom_fw.packets import LANES, engine_id
 from spikeloom_overlay.boards import BOARDS
@@ -29,14 +29,23 @@ class Build:
 
 def build(
     board: str,
-    out: str | Path,
+    out: PathLike,
     *,
     clock_mhz: float = 100,
     lanes: int = LANES,
-    vivado: str | Path | None = None,
+    vivado: PathLike | None = None,
     overwrite: bool = False,
 ) -> Build:
-    """Write the build folder, and run Vivado in it: the one named, or else one that is installed."""
+    """Build the bitstream. Without Vivado, write a folder that builds elsewhere with one command.
+
+    Args:
+        board: pynq-z1, pynq-z2, kv260 or zcu104.
+        out: The build folder.
+        clock_mhz: The engine's clock. The board takes it from the bitstream.
+        lanes: 8 to 128. The built-in tasks are sized for 128.
+        vivado: Vivado's program. Default: the one on PATH or under XILINX_VIVADO.
+        overwrite: Replace the bitstream that the folder holds.
+    """
     name, folder = _board_name(board), Path(out)
     if not SLOWEST_MHZ <= clock_mhz <= FASTEST_MHZ:
         raise InputError(f"The clock is {SLOWEST_MHZ} to {FASTEST_MHZ} MHz, not {clock_mhz:g}.")
@@ -66,7 +75,7 @@ def _board_name(board: str) -> str:
     raise InputError(f"There is no board {board!r}. The boards are {', '.join(BOARDS)}.")
 
 
-def _find_vivado(named: str | Path | None) -> str | None:
+def _find_vivado(named: PathLike | None) -> str | None:
     """`which` also finds vivado.bat on Windows."""
     found = shutil.which(named or "vivado")
     if named and not found:

@@ -38,7 +38,11 @@ class _FaultError(Exception):
 
 
 def selftest(device: str | Device = "twin") -> list[Check]:
-    """Every check's result. The engine's program and weights are overwritten."""
+    """Check a device's ID, FIFO, DMA, clock, every lane, and a short learning run.
+
+    Args:
+        device: What to check: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+    """
     return list(run_checks(device))
 
 

@@ -1,40 +1,37 @@
-"""The command line. A command's module is imported only when it is used, so that --help is quick."""
+"""The command line. A command is built from its Python call when it is used, so that --help is quick."""
 
 import io
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cyclopts import App, CycloptsError, UnknownCommandError
 
 from spikeloom.core.errors import InputError, SpikeloomError
 
+# By its words: the name of a command's Python call, if it has one, and what it does.
 COMMANDS = {
-    "demo": ("demo:command", "Learn pictures, a maze and a lane on the twin, offline."),
-    "train images": ("train_images:command", "Classify pictures or sensor features, by Spike-BP."),
-    "train events": ("train_events:command", "Classify event recordings, by Spike-BP."),
-    "train maze": ("train_maze:command", "Find the goal of a maze, by actor-critic STDP."),
-    "train value": ("train_value:command", "Learn the value of a 1-D track, with the critic alone."),
-    "train lane": ("train_lane:command", "Keep a lane from an event camera, by R-STDP."),
-    "train gym": ("train_gym:command", "Act in a Gymnasium environment, by actor-critic STDP."),
-    "train custom": ("runs:train_custom", "Train a task of your own, from a Python file."),
-    "resume": ("runs:resume", "Continue an interrupted run."),
-    "eval": ("runs:evaluate", "Score a saved network, with learning off."),
-    "predict": ("predict:command", "Print a label for each input."),
-    "report": ("runs:report", "Write a run's report, or compare several runs."),
-    "animate": ("animate:command", "Make a GIF of a lane run's drive, beside what its camera sees."),
-    "energy": ("energy:app", "Measure energy per sample or step."),
-    "export": ("export:command", "Write a network as NIR, or as .loom for a board on its own."),
-    "sweep": ("sweep:command", "Train over many seeds and settings."),
-    "serve": ("serve:command", "Run the firmware's server over a simulator."),
-    "board build": ("board_build:command", "Build the bitstream."),
-    "board deploy": ("board_deploy:command", "Install the overlay and the firmware on a board."),
-    "board selftest": ("board_selftest:command", "Check a device against known answers."),
-    "setup": ("setup:command", "Install the simulator toolchain for --device rtl."),
+    "demo": ("demo", "Learn pictures, a maze and a lane on the twin, offline."),
+    "train": (None, "Learn a task on the chip."),
+    "resume": ("resume", "Continue an interrupted run."),
+    "eval": ("evaluate", "Score a saved network, with learning off."),
+    "predict": ("predict", "Print a label for each input."),
+    "report": ("report", "Write a run's report, or compare several runs."),
+    "animate": ("animate", "Make a GIF of a lane run's drive, beside what its camera sees."),
+    "energy": ("measure_energy", "Measure energy per sample or step."),
+    "energy calibrate": ("calibrate", "Fit joules per counted activity on a metered board, for --profile."),
+    "energy install-meter": ("install_meter", "Make a MicroPython board read an INA219, INA226 or INA260."),
+    "export": ("export", "Write a network as NIR, or as .loom for a board on its own."),
+    "sweep": ("sweep", "Train over many seeds and settings."),
+    "serve": ("serve", "Run the firmware's server over a simulator."),
+    "board": (None, "Build for, install on and test a board."),
+    "board build": ("build", "Build the bitstream."),
+    "board deploy": ("deploy", "Install the overlay and the firmware on a board."),
+    "board selftest": ("selftest", "Check a device against known answers."),
+    "setup": ("setup", "Install the simulator toolchain for --device rtl."),
 }
-GROUPS = {"train": "Learn a task on the chip.", "board": "Build for, install on and test a board."}
 
 
 def build_app() -> App:
@@ -44,14 +41,33 @@ def build_app() -> App:
         help_format="plaintext",
         suppress_keyboard_interrupt=False,
     )
-    for order, (words, (target, summary)) in enumerate(COMMANDS.items()):
-        group, _, name = words.rpartition(" ")
-        if group and group not in app:
-            app.command(App(name=group, help=GROUPS[group], sort_key=order))
-        (app[group] if group else app).command(
-            f"spikeloom.cli.{target}", name=name, help=summary, sort_key=order
-        )
+    return with_commands(app, __name__, _under(""))
+
+
+def with_commands(app: App, module: str, summaries: Mapping[str, str]) -> App:
+    """Add commands by their words. When one is used, cyclopts asks `module` for an attribute of that name."""
+    for order, (words, summary) in enumerate(summaries.items()):
+        app.command(f"{module}:{words}", name=words.split()[-1], help=summary, sort_key=order)
     return app
+
+
+def __getattr__(words: str) -> App:
+    if words not in COMMANDS:
+        raise AttributeError(words)
+    app, name = App(name=words.split()[-1]), COMMANDS[words][0]
+    if name:
+        from spikeloom.cli.commands import command_for
+
+        app.default(command_for(name))
+    if words == "train":
+        from spikeloom.cli import training
+
+        return with_commands(app, training.__name__, training.TASKS)
+    return with_commands(app, __name__, _under(words))
+
+
+def _under(parent: str) -> dict[str, str]:
+    return {words: summary for words, (_, summary) in COMMANDS.items() if words.rpartition(" ")[0] == parent}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,128 +1,113 @@
-"""The options that commands share, and how results are printed."""
+"""Makes a command of a Python call: its arguments become options, and its docstring their help."""
 
-from __future__ import annotations
+import inspect
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from cyclopts import Group, Parameter
+import docstring_parser
+from cyclopts import Parameter
 
 from spikeloom.core.errors import InputError
 
-if TYPE_CHECKING:
-    from spikeloom.runs.folder import Run
+Call = partial[Any]  # a Python call, with the user's arguments and the defaults of the rest
+Option = inspect.Parameter
 
-DEVICE_HELP = "Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT."
-METER_HELP = "The power meter: auto, none, hwmon, ina226:PORT?shunt=OHMS or module:Class."
-NOT_SETTINGS = {
-    "config",
-    "device",
-    "meter",
-    "out",
-    "overwrite",
-    "profile",
-    "quiet",
-    "scheduler",
-    "seeds",
-    "workers",
-}
-
-Device = Annotated[str, Parameter(help=DEVICE_HELP)]
-Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
-Repeated = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
-Assignments = Annotated[Repeated, Parameter(help="Any setting, as KEY=VALUE. Repeat it for more.")]
-TaskFile = Annotated[str | None, Parameter(help="The Python file of a task that is not built in.")]
+PYTHON_ONLY = {"clock", "devices", "report", "score_first", "show_progress", "ssh"}
 
 
-@Parameter(name="*", group=Group("Options of every task", sort_key=1))
-@dataclass(frozen=True, kw_only=True)
-class TrainOptions:
-    out: Path | None = None
-    """The run folder. Default: a new one under runs/."""
-    seed: int | None = None
-    """The same settings and seed give the same weights on every device. Default: 0."""
-    recipe: str | None = None
-    """The set of defaults: tuned, paper, or for images also fast. Default: tuned."""
-    config: Path | None = None
-    """A TOML file of settings, such as a run's config.toml."""
-    set: Assignments = ()
-    list_settings: Flag = False
-    """Print every setting with its value and meaning, and do not train."""
-    init: str | None = None
-    """A run or a file with a trained network, to learn on from."""
-    device: Device = "twin"
-    meter: Annotated[str, Parameter(help=METER_HELP)] = "auto"
-    profile: Path | None = None
-    """A file from `spikeloom energy calibrate`, to model energy with."""
-    checkpoint_seconds: float = 10.0
-    """The time between checkpoints."""
-    overwrite: Flag = False
-    """Replace the run that the folder holds."""
-    quiet: Flag = False
-    """Show no progress."""
+def command(
+    target: Callable, run: Callable, settings: Sequence[Option] = (), without: Collection[str] = ()
+) -> Callable:
+    """The function that cyclopts calls.
 
-    def settings(self, task: str, **flags: Any) -> Any:
-        """The settings that `train` would use."""
-        from spikeloom.workflows.plan import make_plan
+    Args:
+        target: The Python call. If it has `**settings`, the command takes `--set` and any `--NAME VALUE`.
+        run: Takes the `Call`, makes it and prints the result. Its other arguments are options too, in
+            place of any of the call's that have their names.
+        settings: Options for the settings that --help shows. Only those that were used are passed on.
+        without: Arguments of `run` to leave out.
+    """
+    arguments = inspect.signature(target).parameters
+    own = {
+        name: each
+        for name, each in inspect.signature(run).parameters.items()
+        if name not in ("call", *without)
+    }
+    shown = {name: _placed(each) for name, each in arguments.items() if name not in PYTHON_ONLY | own.keys()}
+    defaults = {name: each.default for name, each in shown.items() if each.default is not each.empty}
+    texts = _explanations(target) | _explanations(run)
+    options = [_option_of(argument, texts.get(name)) for name, argument in (shown | own).items()]
+    takes_settings = any(argument.kind is Option.VAR_KEYWORD for argument in shown.values())
+    if takes_settings:
+        options.append(option("set", Sequence[str], (), "Any setting, as KEY=VALUE. Repeat it for more."))
+    signature = inspect.Signature(sorted([*settings, *options], key=lambda each: each.kind))
 
-        return make_plan(task, self._given(flags), self.config).settings
+    def invoke(*positional: Any, **keywords: Any) -> None:
+        bound = signature.bind(*positional, **keywords)
+        own_values = {name: bound.arguments.pop(name) for name in own if name in bound.arguments}
+        keywords = bound.kwargs
+        if takes_settings:
+            keywords = _assigned(keywords.pop("set", ()), shown.keys() | own.keys()) | keywords
+        for name in keywords.keys() & (arguments.keys() - defaults.keys()):
+            raise InputError(f"Unknown setting {name}.")
+        run(partial(target, *bound.args, **defaults | keywords), **own_values)
 
-    def train(self, task: str, **flags: Any) -> Run:
-        """Train with these options and the task's own flags, of which None means not given."""
-        from spikeloom.core.settings import describe_settings
-        from spikeloom.workflows.training import train
-
-        settings = self.settings(task, **flags)
-        if self.list_settings:
-            print(describe_settings(settings))
-            raise SystemExit(0)
-        run = train(
-            task,
-            self.out,
-            device=self.device,
-            meter=self.meter,
-            profile=self.profile,
-            overwrite=self.overwrite,
-            quiet=self.quiet,
-            checkpoint_seconds=self.checkpoint_seconds,
-            **settings.model_dump(),
-        )
-        print_run(run)
-        return run
-
-    def _given(self, flags: Mapping[str, Any]) -> dict[str, Any]:
-        return given(self.set, seed=self.seed, recipe=self.recipe, init=self.init, **flags)
+    invoke.__signature__, invoke.__annotations__ = signature, {}  # type: ignore[attr-defined]
+    return invoke
 
 
-DEFAULTS = TrainOptions()
+def option(
+    name: str, hint: Any, default: Any, text: str | None, kind: Any = Option.KEYWORD_ONLY, **more: Any
+) -> Option:
+    """An option for values of the type `hint`, with the help `text`. `more` is for cyclopts' `Parameter`."""
+    choices = set(_alternatives(hint))
+    if any(get_origin(choice) is Sequence for choice in choices):
+        hint = tuple[str, ...] | None
+    elif str not in choices and (plain := [each for each in (bool, float, int) if each in choices]):
+        hint = plain[0] | None
+    else:  # text, which the call reads itself: even "none"
+        hint = Any
+        more["metavar"] = "PATH" if os.PathLike[str] in choices else "STR"
+    negative = None if bool in choices and default is not False else ()
+    shown = default is not False and default not in (Option.empty, None, ()) and str(default)
+    parameter = Parameter(help=text, negative=negative, show_default=shown, **more)
+    default = default if default is Option.empty else None  # the call applies its own
+    return Option(name, kind, default=default, annotation=Annotated[hint, parameter])
 
 
-def given(assignments: tuple[str, ...], /, **flags: Any) -> dict[str, Any]:
-    """The settings from --set, and from the flags that were used."""
+def _option_of(argument: Option, text: str | None) -> Option:
+    return option(argument.name, argument.annotation, argument.default, text, argument.kind)
+
+
+def _placed(argument: Option) -> Option:
+    """What is required goes by position. The rest needs its flag, so that a stray word is an error."""
+    if argument.kind is not Option.POSITIONAL_OR_KEYWORD:
+        return argument
+    return argument.replace(
+        kind=Option.POSITIONAL_ONLY if argument.default is Option.empty else Option.KEYWORD_ONLY
+    )
+
+
+def _alternatives(hint: Any) -> Iterable[Any]:
+    if get_origin(hint) in (Union, UnionType):
+        return (choice for member in get_args(hint) for choice in _alternatives(member))
+    return _alternatives(get_args(hint)[0]) if get_origin(hint) is Annotated else [hint]
+
+
+def _explanations(function: Callable) -> dict[str, str]:
+    text = inspect.getdoc(getattr(function, "func", function)) or ""
+    arguments = docstring_parser.parse(text, docstring_parser.Style.GOOGLE).params
+    return {each.arg_name.lstrip("*"): " ".join((each.description or "").split()) for each in arguments}
+
+
+def _assigned(assignments: Sequence[str], options: Collection[str]) -> dict[str, Any]:
     from spikeloom.core.settings import parse_assignment
 
-    used = {key: value for key, value in flags.items() if value is not None}
-    settings = dict(map(parse_assignment, assignments)) | used
-    for key in settings.keys() & NOT_SETTINGS:
-        raise InputError(f"{key} is no setting: it does not change what is learnt. Give it as --{key}.")
+    settings = dict(map(parse_assignment, assignments))
+    for key in settings.keys() & options:
+        flag = "--" + key.replace("_", "-")
+        raise InputError(f"{key} is no setting: it does not change what is learnt. Give it as {flag}.")
     return settings
-
-
-def print_values(values: Mapping[str, Any]) -> None:
-    width = max(map(len, values))
-    for key, value in values.items():
-        rounded = float(f"{value:.6g}") if isinstance(value, float) else value
-        print(f"{key:<{width}}  {value if isinstance(value, str) else json.dumps(rounded)}")
-
-
-def print_run(run: Run) -> None:
-    from spikeloom.power import describe
-
-    summary = run.summary
-    values = {key: summary[key] for key in (*summary["results"], "backend", "weights_sha256")}
-    if summary["energy"]:
-        values["energy"] = describe(summary["energy"])
-    print_values(values | {"run": str(run.path)})

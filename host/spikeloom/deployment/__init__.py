@@ -41,9 +41,22 @@ def deploy(
     ssh: Sequence[str] = (),
     dry_run: bool = False,
 ) -> str:
-    """Install on `[USER@]HOST` and return its device URL; with `dry_run`, return the steps instead.
+    """Install the firmware and the overlay on a board by ssh, and return its device URL.
 
-    The options are those of `spikeloom board deploy`. `ssh` holds arguments for ssh.
+    Args:
+        host: The board's login, such as xilinx@192.168.2.99.
+        build: The folder that `spikeloom board build` filled.
+        runtime: The interpreter that runs the server: cpython or micropython.
+        micropython: A MicroPython executable built for the board, to copy there.
+        serial: Also serve on the board's USB serial port, which is taken from its login shell.
+        serial_port: The same on another port of the board, such as /dev/ttyUSB0.
+        baud: The serial port's rate.
+        dma: Without it, packets go through the register FIFO.
+        listen: Where the board listens: tcp://ADDRESS[:PORT].
+        memory_mb: The board's memory for data sets. A larger set goes through in pieces.
+        root: Install under this folder of the board, without sudo, and start nothing.
+        ssh: Arguments for ssh.
+        dry_run: Only show the steps.
     """
     board, target, address = Board(host, ssh), _target(root), parse_address(listen)
     facts = _read_build(Path(build), dry_run)

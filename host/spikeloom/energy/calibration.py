@@ -97,7 +97,7 @@ def nonnegative_fit(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
 def calibrate(
     out: PathLike = "profile.toml",
     *,
-    device: str | Device,
+    device: str | Device = "twin",
     meter: str = "auto",
     seconds: float = SECONDS,
     rounds: int = ROUNDS,
@@ -105,7 +105,18 @@ def calibrate(
     quiet: bool = False,
     clock: Clock = time.monotonic,
 ) -> Profile:
-    """Measure a board and write its profile, with which `--profile` models energy on any device."""
+    """Measure a board and write its profile, with which `--profile` models energy on any device.
+
+    Args:
+        out: The profile to write.
+        device: The board: tcp://HOST[:PORT] or serial://PORT.
+        meter: The power meter: auto, none, hwmon, ina226:PORT?shunt=OHMS or module:Class.
+        seconds: The length of each window.
+        rounds: How often each window is repeated. More narrow the intervals.
+        overwrite: Replace the profile.
+        quiet: Show no progress.
+        clock: Gives the seconds by which readings are timed.
+    """
     out = Path(out)
     if out.is_dir() or (out.exists() and not overwrite):
         raise InputError(f"{out} exists. Give another file as --out, or add --overwrite.")

@@ -37,8 +37,20 @@ def measure_energy(
 ) -> Table:
     """Measure the runs' workloads on a metered board, or else model them, and write the table.
 
-    It goes to `out` (a folder, or a name ending in .csv or .md) as CSV and Markdown: by default energy.csv
-    and energy.md in the run's folder or, for several runs, in the current one. Nothing else is changed.
+    Args:
+        *runs: Finished run folders. Their networks are left as they are.
+        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+        meter: The power meter: auto, none, hwmon, ina226:PORT?shunt=OHMS or module:Class.
+        profile: A file from `spikeloom energy calibrate`, to model energy with.
+        out: A folder, or NAME.csv, for the CSV and the Markdown. Default: the run's folder, or for
+            several runs the current one.
+        seconds: The length of each window.
+        rounds: How often each window is repeated. More narrow the intervals.
+        samples: About how many samples or steps a workload has. Fewer are quicker to upload.
+        task: The Python file of a task that is not built in.
+        overwrite: Replace a measured table.
+        quiet: Show no progress.
+        clock: Gives the seconds by which readings are timed.
     """
     if not runs:
         raise InputError("Name at least one run folder.")

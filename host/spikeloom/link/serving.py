@@ -58,7 +58,15 @@ def serve(
     token_file: str | Path | None = None,
     memory_mb: int | None = None,
 ) -> None:
-    """Serve a simulator until interrupted. Prints each address once it is ready."""
+    """Serve a simulator until interrupted. Prints each address once it is ready.
+
+    Args:
+        device: twin or rtl.
+        listen: One or more of tcp://HOST[:PORT] and serial://PORT[?baud=N]. The default port is 7453.
+        token_file: A file with the token that TCP clients must have; needed off loopback.
+            Default: the variable SPIKELOOM_TOKEN.
+        memory_mb: Memory for data sets. A larger set goes through in pieces.
+    """
     simulator = parse_address(device)
     if simulator.scheme not in SIMULATORS:
         raise InputError(f"A server runs over twin or rtl, not {simulator}.")

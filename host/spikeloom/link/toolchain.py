@@ -8,7 +8,13 @@ from spikeloom_overlay.sim import toolchain
 
 
 def setup(*, show_progress: bool = False) -> dict[str, Path]:
-    """Install the tools that are not on PATH, and return where each one is."""
+    """Install Verilator, its C++ compiler and MicroPython unless they are on PATH, and say where each is.
+
+    They come from conda-forge and go into the cache folder.
+
+    Args:
+        show_progress: Show bars for the downloads.
+    """
     if missing := toolchain.missing():
         say(f"Installing {' and '.join(missing)} from conda-forge into {toolchain.prefix()}")
     try:

@@ -26,7 +26,14 @@ if 'spikeloom_fw' not in os.listdir('lib'):
 
 
 def install_meter(port: str, *, sda: int | str = 4, scl: int | str = 5, overwrite: bool = False) -> None:
-    """Install the script as the board's main.py, and restart it. Pins are numbers or the board's names."""
+    """Install the script that reads an INA219, INA226 or INA260 as a MicroPython board's main.py.
+
+    Args:
+        port: That board's serial port, such as /dev/ttyACM0 or COM5.
+        sda: The GPIO number or name of its pin to the sensor's SDA.
+        scl: The same for SCL.
+        overwrite: Replace a main.py that is not this script.
+    """
     pins = _pin(sda), _pin(scl)
     if pins[0] == pins[1]:
         raise InputError("SDA and SCL need a pin each.")

@@ -51,8 +51,11 @@ class Profile(Section):
         except InputError as error:
             raise InputError(f"{error}\nA profile is written by `spikeloom energy calibrate`.") from error
 
+    def toml(self) -> str:
+        return tomli_w.dumps(self.model_dump())
+
     def write(self, path: PathLike) -> None:
-        write_atomically(path, tomli_w.dumps(self.model_dump()))
+        write_atomically(path, self.toml())
 
 
 class Model:

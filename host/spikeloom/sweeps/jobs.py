@@ -12,7 +12,7 @@ from typing import Any
 
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike, write_atomically
-from spikeloom.core.settings import flattened, merged, spelled
+from spikeloom.core.settings import flattened, merged, parse_assignment, spelled
 from spikeloom.runs import folder as layout
 from spikeloom.workflows.catalog import TaskLike, find_task
 from spikeloom.workflows.plan import make_plan
@@ -45,6 +45,24 @@ class Job:
             resume(folder, task=self.task, **options)
         else:
             train(self.task, folder, overwrite=True, **options, **self.settings)
+
+
+def parse_axis(text: str) -> tuple[str, list[Any]]:
+    key, values = parse_assignment(text)
+    return key, values if isinstance(values, list) else [value.strip() for value in values.split(",")]
+
+
+def parse_seeds(text: str) -> list[int]:
+    seeds: list[int] = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d{1,10})\s*(?:(?:-|\.\.)\s*(\d{1,10})\s*)?", part)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else ()
+        if not span:
+            raise InputError(f"Cannot read the seeds {text!r}. Write them as 0-9 or 1,5,10-12.")
+        if len(seeds) + len(span) > MAX_RUNS:
+            raise InputError(f"A sweep has at most {MAX_RUNS:,} runs. Give fewer seeds.")
+        seeds += span
+    return seeds
 
 
 def grid_points(

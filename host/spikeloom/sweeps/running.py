@@ -41,10 +41,24 @@ def sweep(
 ) -> Sweep:
     """Train every combination of the values in `grid`, once for each seed, and tabulate the results.
 
-    Runs go to `workers` local processes (default: one a core), to the cluster at `scheduler`, or to the
-    boards in `devices`, one at a time on each. Finished runs in `out` are skipped; interrupted ones go on.
-    `reports` gives each run its own pictures and report. Other keywords are settings that all runs share.
     Local workers import the main script, so call this under `if __name__ == "__main__":`.
+
+    Args:
+        task: A built-in task's name, or the Python file of your own.
+        out: The sweep's folder. Finished runs there are skipped, and interrupted ones go on.
+            Default: runs/sweep-TASK.
+        grid: The values to try, by setting.
+        seeds: Each combination is trained once with each.
+        workers: Local processes. Default: one for each core.
+        scheduler: The address of a Dask scheduler, whose workers need no shared disk.
+        devices: The URLs of several boards. Each takes one run at a time.
+        device: Where the engine runs, if `devices` is empty.
+        meter: The power meter: auto, none, hwmon, ina226:PORT?shunt=OHMS or module:Class.
+        config: A TOML file of settings that all runs share.
+        reports: Give each run its own pictures and report too.
+        overwrite: Train finished runs again.
+        quiet: Show no progress.
+        **settings: Settings that all runs share, such as episodes.
     """
     need("distributed", extra="sweep")
     check_meter(meter)

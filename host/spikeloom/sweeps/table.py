@@ -69,6 +69,22 @@ class Sweep:
             for point, runs in self.groups
         ]
 
+    def text(self) -> str:
+        """The medians and ranges, in columns for a terminal."""
+        from spikeloom.reports.page import shown
+
+        def figure(row: dict[str, Any], key: str) -> str:
+            text = "{} ({} to {})".format(*(shown(row[f"{key}_{name}"]) for name in STATISTICS[:3]))
+            count = row[f"{key}_n"]
+            return text if count == row["runs"] else f"{text if count else 'none'} n={count}"
+
+        labels, results = [*self.groups[0][0], "runs"], self.results
+        lines = [[*labels, *results]]
+        for row in self.table():
+            lines.append([*(str(row[key]) for key in labels), *(figure(row, key) for key in results)])
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
     def write(self) -> None:
         table = self.table()
         write_csv(self.path / TABLE, table[0], (row.values() for row in table))

@@ -17,10 +17,14 @@ SURVEYING, LEARNING, SCORING = range(3)  # streams of random numbers
 
 
 class GymSettings(AgentSettings):
-    env: str | None = Field(None, description="A Gymnasium ID, or module:ID to import your own first.")
+    env: str | None = Field(
+        None, description="A Gymnasium ID, such as CartPole-v1, or module:ID for your own."
+    )
     episodes: int = Field(1000, ge=1, description="Episodes to learn from.")
     test_episodes: int = Field(100, ge=1, description="Further episodes to score, with learning off.")
-    max_steps: int | None = Field(None, ge=1, description="Cuts episodes short; none is the env's own limit.")
+    max_steps: int | None = Field(
+        None, ge=1, description="Cuts episodes short. none: the env's limit, or 200."
+    )
 
 
 class Episode(NamedTuple):
@@ -34,6 +38,7 @@ class GymTask(Task[GymSettings]):
     same_on_any_lanes = True
     settings_type = GymSettings
     recipes: ClassVar = RECIPES
+    flags = ("env", "episodes", "max_steps")
     unit = "episode"
     score = Score("mean_return", "Mean return")
     curve = Score("return", "Return")

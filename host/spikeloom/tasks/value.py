@@ -40,7 +40,7 @@ TUNED = PAPER | {"critic_rate": 328, "rates_halve_after": 40}
 
 class ValueSettings(CriticSettings, Settings):
     episodes: int = Field(100, ge=1, description="Crossings to learn from.")
-    kernel: Kernel = Field("gaussian", description="The shape of a place field.")
+    kernel: Kernel = Field("gaussian", description="The shape of a place field: gaussian or triangular.")
     drive: Drive | None = Field(None, description="Of a cell at its centre; none suits the kernel.")
 
 
@@ -53,6 +53,7 @@ class ValueTask(Task[ValueSettings]):
     same_on_any_lanes = True
     settings_type = ValueSettings
     recipes: ClassVar = {"tuned": TUNED, "paper": PAPER}
+    flags = ("episodes", "kernel", "frame_ticks", "residue")
     unit = "episode"
     score = Score("rmse_of_peak", "RMSE of the peak", "{:.2%}", higher_is_better=False)
     curve = Score("episode_rmse", "RMSE on the way", "{:.1%}", higher_is_better=False)

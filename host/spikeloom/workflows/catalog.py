@@ -19,9 +19,14 @@ from spikeloom.runs.task import Task, defined_tasks
 TaskLike = type[Task] | PathLike
 
 MARKS = platformdirs.user_cache_path("spikeloom") / "tasks"
+# Each is the class NameTask in spikeloom.tasks.NAME, and the command `spikeloom train NAME`.
 BUILT_IN = {
-    name: f"spikeloom.tasks.{name}:{name.title()}Task"
-    for name in ("images", "events", "maze", "value", "lane", "gym")
+    "images": "Classify pictures or sensor features, by Spike-BP.",
+    "events": "Classify event recordings, by Spike-BP.",
+    "maze": "Find the goal of a maze, by actor-critic STDP.",
+    "value": "Learn the value of a 1-D track, with the critic alone.",
+    "lane": "Keep a lane from an event camera, by R-STDP.",
+    "gym": "Act in a Gymnasium environment, by actor-critic STDP.",
 }
 
 
@@ -33,7 +38,7 @@ def find_task(task: TaskLike) -> type[Task]:
         return task
     name = str(task)
     if name in BUILT_IN:
-        return pkgutil.resolve_name(BUILT_IN[name])
+        return pkgutil.resolve_name(f"spikeloom.tasks.{name}:{name.title()}Task")
     if name in defined_tasks:
         return defined_tasks[name]
     file, suffix, class_name = name.rpartition(".py")

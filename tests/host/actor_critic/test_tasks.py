@@ -75,8 +75,19 @@ def test_init_goes_on_in_the_same_maze_and_explores_a_new_one_afresh(learnt, tmp
 def test_a_micromouse_file_is_learnt_with_its_own_defaults(tmp_path):
     run = train("maze", tmp_path, maze=EXAMPLES / "micromouse.txt", episodes=250, test_episodes=30, sigma=0.7)
     assert (run.settings["frame_ticks"], run.settings["sigma"]) == (128, 0.7)
+    assert run.summary["recipe"] == "micromouse"
     assert run.summary["success_rate"] == run.summary["start_success_rate"] == 1
     assert run.summary["path_ratio"] < 2.5
+
+
+@pytest.mark.parametrize(
+    ("recipe", "weights"),
+    [("micromouse", "616b5264c22a"), ("tuned", "616b5264c22a"), ("paper", "f5031f9a253b")],
+)
+def test_every_recipe_on_a_micromouse_file_gives_the_first_releases_weights(tmp_path, recipe, weights):
+    short = {"seed": 0, "episodes": 3, "test_episodes": 1, "timeout_ticks": 2000}
+    run = train("maze", tmp_path, maze=EXAMPLES / "micromouse.txt", recipe=recipe, **short)
+    assert run.summary["weights_sha256"].startswith(weights)
 
 
 def test_the_command_takes_a_goal_for_a_file_with_none(tmp_path, capsys):

@@ -5,12 +5,13 @@ import shutil
 import signal
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
 import spikeloom
-from spikeloom.cli import COMMANDS, main
+from spikeloom.cli import COMMANDS, main, training
 from spikeloom.runs.task import defined_tasks
 from spikeloom.workflows.catalog import find_task
 from tests.host.runs import toy
@@ -35,6 +36,38 @@ def test_results_go_to_stdout_and_progress_to_stderr(capsys):
 
     assert main(["eval", "my run", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["error"] == summary["error"]
+
+
+def listed(capsys, *arguments):
+    assert main(["train", *arguments, "--list-settings"]) == 0
+    return tomllib.loads(capsys.readouterr().out)
+
+
+def test_flags_come_from_the_settings(capsys):
+    assert main(["train", "value", "--help"]) == 0
+    shown = " ".join(capsys.readouterr().out.replace("\N{BOX DRAWINGS LIGHT VERTICAL}", " ").split())
+    assert "Crossings to learn from. [default: 100]" in shown
+    assert "[default: 256]" in shown  # the recipe's, not the field's
+    assert "--critic-rate" not in shown and "--animate" not in shown
+    settings = listed(capsys, "value", "--filter-length", "32", "--critic-rate", "7", "--reference", "true")
+    assert (settings["frame_ticks"], settings["critic_rate"], settings["reference"]) == (32, 7, True)
+    assert listed(capsys, "maze", "--goal", "1,2", "--goal", "3,4;5,6")["goal"] == "1,2;3,4;5,6"
+
+
+def test_a_flag_overrides_a_config_file_only_if_it_is_used(capsys):
+    Path("my.toml").write_text("episodes = 7\nmax_steps = 9\nseed = 3\n")
+    settings = listed(capsys, "gym", "--config", "my.toml", "--max-steps", "none", "--seed", "0")
+    assert (settings["episodes"], settings["max_steps"], settings["seed"]) == (7, "none", 0)
+
+
+def test_train_is_handed_only_the_settings_that_the_user_gave(monkeypatch):
+    Path("my.toml").write_text("episodes = 7\n")
+    handed = []
+    monkeypatch.setattr(
+        "spikeloom.workflows.training.make_plan", lambda *given: handed.append(given) or 1 / 0
+    )
+    main(["train", "maze", "--config", "my.toml", "--maze", "bar", "--set", "speed=1"])
+    assert handed == [("maze", {"maze": "bar", "speed": "1"}, "my.toml")]
 
 
 def test_ctrl_c_says_how_to_go_on(capsys):
@@ -65,6 +98,11 @@ def test_settings_are_listed_without_training(capsys):
         ([*TRAIN, "--set", "widht=3"], "Did you mean width?"),
         ([*TRAIN, "--set", "width"], "KEY=VALUE"),
         ([*TRAIN, "--set", "device=rtl"], "--device"),
+        ([*TRAIN, "--report", "no"], "Unknown setting report"),
+        (["train", "maze", "--epsiodes", "3"], "Did you mean episodes?"),
+        (["train", "maze", "--overwite"], "--overwite"),
+        (["train", "maze", "bar"], "bar"),
+        (["train", "mase"], "Did you mean maze?"),
         ([*TRAIN, "--seed", "many"], "--seed"),
         ([*TRAIN, "--config", "absent.toml"], "absent.toml"),
         ([*TRAIN, "--out", toy.__file__], "is a file"),
@@ -100,7 +138,7 @@ def test_a_run_folder_runs_only_task_files_that_the_user_has_named(capsys):
     assert main(["eval", "run", "--task", "mine.py"]) == 0
 
 
-@pytest.mark.parametrize("words", COMMANDS)
+@pytest.mark.parametrize("words", [*COMMANDS, *(f"train {name}" for name in training.TASKS)])
 def test_every_command_has_help(capsys, words):
     assert main([*words.split(), "--help"]) == 0
     assert f"spikeloom {words}" in capsys.readouterr().out

@@ -18,8 +18,7 @@ from hypothesis import strategies as st
 import spikeloom
 from spikeloom import InputError, Run
 from spikeloom.cli import main
-from spikeloom.cli.sweep import parse_axis, parse_seeds
-from spikeloom.sweeps.jobs import folder_name
+from spikeloom.sweeps.jobs import folder_name, parse_axis, parse_seeds
 from spikeloom.sweeps.table import spread
 from spikeloom_overlay.sim.twin_port import TwinPort
 from tests.host.runs import toy

@@ -22,9 +22,17 @@ Reward = Annotated[int, Field(ge=0, le=MOST_REWARD)]
 class CriticSettings(Section):
     """The defaults are the maze's `tuned` recipe."""
 
-    frame_ticks: int = Field(64, ge=4, le=512, description="M: ticks in a frame, and taps of the filter.")
+    frame_ticks: int = Field(
+        64,
+        ge=4,
+        le=512,
+        description="M: ticks in a frame, and taps of the filter; a power of two.",
+        json_schema_extra={"alias": "--filter-length"},
+    )
     filter: Literal["box", "triangular"] = Field("triangular", description="Over the critic's spikes.")
-    residue: Literal["keep", "random", "zero"] = Field("keep", description="After a place cell's spike.")
+    residue: Literal["keep", "random", "zero"] = Field(
+        "keep", description="What a place cell keeps after a spike: keep, random or zero."
+    )
     critic_weight: Weight = Field(12_288, description="At the start; the critic's threshold is 131,072.")
     reference: bool = Field(True, description="Subtract a second critic that never learns.")
     value_offset: int = Field(6553, ge=-65_536, le=65_536, description="Added to the filtered spikes.")

@@ -27,6 +27,7 @@ class LaneTask(Task[LaneSettings]):
     name = "lane"
     settings_type = LaneSettings
     recipes = RECIPES
+    flags = ("scenario", "steps", "track", "scale")
     unit = "step"
     score = Score(
         "mean_abs_offset_m",

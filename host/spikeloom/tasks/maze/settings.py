@@ -3,13 +3,12 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from spikeloom.core.settings import NONE
 from spikeloom.rules.actor_critic.settings import ActorSettings, Drive, Reward
 from spikeloom.runs.settings import NameOrPath, Settings
 from spikeloom.worlds.maze.arena import BUILT_IN
-from spikeloom.worlds.maze.files import is_micromouse
 
 PAPER = {
     "drive": 20_480,
@@ -59,14 +58,19 @@ MICROMOUSE = {
     "rates_halve_after": 1400,
     "noise_halves_after": 2000,
 }
+RECIPES: dict[str, dict[str, Any]] = {"tuned": {}, "paper": PAPER, "micromouse": MICROMOUSE}
 
 
 class MazeSettings(ActorSettings, Settings):
     maze: Annotated[str, NameOrPath(*BUILT_IN)] = Field(
         "u", description="open, bar, u, a .toml arena or a micromouse file."
     )
-    goal: str | None = Field(None, description="A micromouse file's goal cells, as COLUMN,ROW;COLUMN,ROW.")
-    episodes: int = Field(300, ge=1, description="Episodes to learn from.")
+    goal: str | None = Field(
+        None,
+        description="A micromouse file's goal cells: COLUMN,ROW;COLUMN,ROW, from 0,0 at the bottom left.",
+        json_schema_extra={"repeated": True},
+    )
+    episodes: int = Field(300, ge=1, description="Episodes to learn from; 2,000 for a micromouse file.")
     test_episodes: int = Field(200, ge=1, description="Further episodes to score, with learning off.")
     timeout_ticks: int = Field(10_000, ge=1, description="An episode is cut short after these.")
     speed: float = Field(0.3, gt=0, le=4, description="Place-cell spacings moved in a frame.")
@@ -77,18 +81,12 @@ class MazeSettings(ActorSettings, Settings):
     bump_penalty: Reward = Field(682, description="For a frame with a bounce.")
     step_cost: Reward = Field(32, description="For every frame.")
 
-    @model_validator(mode="before")
-    @classmethod
-    def _suit_the_maze(cls, values: Any) -> Any:
-        maze = values.get("maze", "u") if isinstance(values, dict) else "u"
-        return MICROMOUSE | values if is_micromouse(str(maze).lower()) else values
-
     @field_validator("goal", mode="before")
     @classmethod
     def _spell_goal(cls, goal: Any) -> str | None:
-        if goal is None or str(goal).lower() == NONE:
+        numbers = re.findall(r"[^\s,;()\[\]']+", str(goal).lower())
+        if numbers == [NONE]:
             return None
-        numbers = re.findall(r"[^\s,;()\[\]]+", str(goal))
         if not numbers or len(numbers) % 2 or not all(number.isdecimal() for number in numbers):
             raise ValueError("give cells as COLUMN,ROW from 0,0 at the bottom left, such as 7,7 or '7,7;7,8'")
         return ";".join(f"{int(x)},{int(y)}" for x, y in zip(numbers[::2], numbers[1::2], strict=True))

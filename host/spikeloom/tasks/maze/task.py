@@ -1,6 +1,6 @@
 """Episodes in an arena: the host walks and senses, and the engine decides and learns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,11 +14,11 @@ from spikeloom.rules.actor_critic.settings import CRITIC_THRESHOLD
 from spikeloom.runs.metrics import History
 from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Task
 from spikeloom.worlds.maze.env import MazeEnv
-from spikeloom.worlds.maze.files import load_arena
+from spikeloom.worlds.maze.files import is_micromouse, load_arena
 from spikeloom.worlds.maze.geometry import visible
 from spikeloom.worlds.place_cells import PlaceCells
 
-from .settings import PAPER, MazeSettings
+from .settings import MICROMOUSE, RECIPES, MazeSettings
 
 LEARNING, SCORING, FROM_START = range(3)  # streams of random numbers
 SHOWN_PATHS = 5
@@ -44,7 +44,8 @@ class MazeTask(Task[MazeSettings]):
     name = "maze"
     same_on_any_lanes = True
     settings_type = MazeSettings
-    recipes: ClassVar = {"tuned": {}, "paper": PAPER}
+    recipes = RECIPES
+    flags = ("maze", "goal", "episodes")
     unit = "episode"
     score = Score("success_rate", "Success rate", "{:.1%}")
     curve = Score("success", "Success", "{:.0%}")
@@ -54,6 +55,15 @@ class MazeTask(Task[MazeSettings]):
     )  # fmt: skip
     eval_settings = ("maze", "goal", "test_episodes", "timeout_ticks")
     demo: ClassVar = {"maze": "u", "episodes": 150, "test_episodes": 50}
+
+    @classmethod
+    def recipes_for(cls, values: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
+        """On a micromouse file, every recipe starts from what such mazes need."""
+        if is_micromouse(str(values.get("maze", "u")).lower()):
+            return {"micromouse": MICROMOUSE} | {
+                name: MICROMOUSE | each for name, each in cls.recipes.items()
+            }
+        return super().recipes_for(values)
 
     def prepare(self) -> None:
         settings = self.settings

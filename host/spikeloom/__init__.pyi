@@ -1,0 +1,34 @@
+"""The public names. Each is imported when it is first used, so that the command line starts quickly."""
+
+from .board.build import build as build
+from .board.selftest import selftest as selftest
+from .core.errors import InputError as InputError
+from .core.errors import SpikeloomError as SpikeloomError
+from .core.score import Score as Score
+from .data.scaling import Scaling as Scaling
+from .deployment import deploy as deploy
+from .energy.calibration import calibrate as calibrate
+from .energy.measurement import measure_energy as measure_energy
+from .formats.nir.importing import import_nir as import_nir
+from .link import connect as connect
+from .link.serving import serve as serve
+from .link.toolchain import setup as setup
+from .models.agent import Agent as Agent
+from .models.classifier import Classifier as Classifier
+from .power.installer import install_meter as install_meter
+from .runs.folder import Run as Run
+from .runs.settings import Settings as Settings
+from .runs.task import Block as Block
+from .runs.task import Evaluation as Evaluation
+from .runs.task import Picture as Picture
+from .runs.task import Task as Task
+from .sweeps.running import sweep as sweep
+from .sweeps.table import Sweep as Sweep
+from .workflows.animation import animate as animate
+from .workflows.demo import demo as demo
+from .workflows.exporting import export as export
+from .workflows.predicting import predict as predict
+from .workflows.reporting import report as report
+from .workflows.training import evaluate as evaluate
+from .workflows.training import resume as resume
+from .workflows.training import train as train
