@@ -5,15 +5,24 @@ import json
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from types import NoneType
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from spikeloom.core.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
 
 NONE = "none"  # TOML has no null
+
+
+def _power_of_two(value: int) -> int:
+    if value.bit_count() != 1:
+        raise ValueError("it must be a power of two")
+    return value
+
+
+PowerOfTwo = Annotated[int, AfterValidator(_power_of_two)]
 
 
 class Section(BaseModel):

@@ -4,6 +4,7 @@ import json
 import re
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,13 @@ from spikeloom.link.address import Address, parse_address
 from spikeloom.link.tokens import read_token, save_token, token_path
 from spikeloom_fw.packets import engine_id
 from spikeloom_fw.protocol import DEFAULT_BAUD
-from spikeloom_overlay.boards import BOARDS
+from spikeloom_overlay.boards import BOARDS, Board
 
-from .plan import Plan, Target, script
-from .ssh import Board
+from .plan import Installation, Target, script
+from .ssh import SshHost
 
 RUNTIMES = ("cpython", "micropython")
+MICROPYTHON_STORE_MB = 64
 EVERY_ADDRESS = "tcp://0.0.0.0"
 _PLAIN_PATH = r"(/[\w.+-]+)+"  # these go into shell scripts and a systemd unit unquoted
 
@@ -58,9 +60,9 @@ def deploy(
         ssh: Arguments for ssh.
         dry_run: Only show the steps.
     """
-    board, target, address = Board(host, ssh), _target(root), parse_address(listen)
-    facts = _read_build(Path(build), dry_run)
-    serial_port = serial_port or (f"/dev/ttyPS{int(facts['board'] == 'kv260')}" if serial else None)
+    remote, target, address = SshHost(host, ssh), _target(root), parse_address(listen)
+    board = _board_of(Path(build), dry_run)
+    serial_port = serial_port or (board.usb_serial if serial else None)
     for wrong, message in (
         (runtime not in RUNTIMES, f"The runtime is cpython or micropython, not {runtime!r}."),
         (address.scheme != "tcp" or not address.port, "--listen is tcp://ADDRESS[:PORT]; see also --serial."),
@@ -74,47 +76,36 @@ def deploy(
     ):
         if wrong:
             raise InputError(message)
-    plan = Plan(
-        target=target,
-        build=Path(build),
-        board=facts["board"],
-        base_address=facts["base_address"],
-        runtime=runtime,
-        interpreter=Path(micropython) if micropython else None,
-        host=address.place,
-        port=address.port,
-        serial=serial_port,
-        baud=baud,
-        dma=dma,
-        memory_bytes=memory_mb and memory_mb << 20,
-    )
+    memory_mb = memory_mb or (MICROPYTHON_STORE_MB if runtime == "micropython" else None)
+    server: dict[str, Any] = {
+        "base_address": board.base_address,
+        "dma": dma,
+        "memory_bytes": memory_mb and memory_mb << 20,
+    }
+    server |= {"host": address.place, "port": address.port, "serial": serial_port, "baud": baud}
+    plan = Installation(target, Path(build), board, runtime, micropython, server)
     if dry_run:
         names = "".join(f"#   {name}\n" for name in [*plan.sources(), *plan.written(b"")])
         unit = "".join(f"#   {line}\n" for line in plan.unit_text().splitlines())
         return f"# Copy to {host} by ssh:\n{names}# The unit:\n{unit}# Run as root:\n{script(plan.steps())}"
-    return install(board, plan)
-
-
-def install(board: Board, plan: Plan) -> str:
-    """Carry out a plan, with this PC's token for the board if it has one, and return the device URL."""
-    names = board.names()
-    known = token_path(names[0])
+    aliases = remote.names()
+    known = token_path(aliases[0])
     token = read_token(known) if known.exists() else secrets.token_hex(32).encode()
-    for name in names:  # first, so that the board never has a token that this PC lacks
-        save_token(name, token)
+    for alias in aliases:  # first, so that the board never has a token that this PC lacks
+        save_token(alias, token)
     files = {name: path.read_bytes() for name, path in plan.sources().items()} | plan.written(token)
-    board.run(script(plan.steps()), files, as_root=not plan.target.root)
-    return str(Address("tcp", names[0], plan.port))
+    remote.run(script(plan.steps()), files, as_root=not target.root)
+    return str(Address("tcp", aliases[0], address.port))
 
 
 def undeploy(host: str, *, root: str = "/", ssh: Sequence[str] = (), dry_run: bool = False) -> str:
     """Remove all that `deploy` installed, on both sides; with `dry_run`, only return the steps."""
-    board, target = Board(host, ssh), _target(root)
+    remote, target = SshHost(host, ssh), _target(root)
     steps = script(target.removal())
     if dry_run:
         return f"# Run as root on {host}:\n{steps}"
-    board.run(steps, {}, as_root=not target.root)
-    for name in board.names():
+    remote.run(steps, {}, as_root=not target.root)
+    for name in remote.names():
         token_path(name).unlink(missing_ok=True)
     return f"Removed from {host}."
 
@@ -126,7 +117,8 @@ def _target(root: str) -> Target:
     return Target(root, live=not root)
 
 
-def _read_build(folder: Path, dry_run: bool) -> dict[str, Any]:
+def _board_of(folder: Path, dry_run: bool) -> Board:
+    """The board that a build folder is for."""
     if absent := [name for name in (MANIFEST, BITSTREAM, HANDOFF) if not (folder / name).is_file()]:
         cause = f"{folder} has no {absent[0]}. Give --build a folder that `spikeloom board build` has filled."
         if not dry_run:
@@ -134,13 +126,13 @@ def _read_build(folder: Path, dry_run: bool) -> dict[str, Any]:
         say(cause)
         if MANIFEST in absent:
             say("These would be the steps for a PYNQ-Z2.")
-            return {"board": "pynq-z2", "base_address": BOARDS["pynq-z2"].base_address}
+            return BOARDS["pynq-z2"]
     try:
-        facts = json.loads((folder / MANIFEST).read_text(encoding="utf-8-sig"))
-        current = facts["format"] == 1 and facts["engine_id"] == engine_id(facts["lanes"])
-        needed = {"board": str(facts["board"]), "base_address": int(facts["base_address"])}
+        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8-sig"))
+        current = manifest["format"] == 1 and manifest["engine_id"] == engine_id(manifest["lanes"])
+        board = replace(BOARDS[manifest["board"]], base_address=int(manifest["base_address"]))
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / MANIFEST} is damaged. Run `spikeloom board build` again.") from None
     if not current:
         raise InputError(f"{folder} holds another engine version. Run `spikeloom board build` again.")
-    return needed
+    return board

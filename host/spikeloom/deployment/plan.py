@@ -1,18 +1,20 @@
 """What a deployment puts on a board, and the commands that install and remove it."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import spikeloom_fw
 from spikeloom.board.build import BITSTREAM, HANDOFF
+from spikeloom.core.files import PathLike
 from spikeloom_fw.board import SETTINGS_FORMAT, SETTINGS_PATH
+from spikeloom_overlay.boards import Board
 
 UNIT = "spikeloom.service"
 HOME = "/opt/spikeloom"
-MICROPYTHON_STORE_BYTES = 64 << 20
 MICROPYTHON_SPARE_BYTES = 32 << 20  # the heap beside the store
 
 # The PYNQ images set XILINX_XRT, BOARD and their own Python only for login shells.
@@ -119,36 +121,35 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """One installation."""
+class Installation:
+    """The files and steps that set a board up to serve."""
 
     target: Target
     build: Path
-    board: str
-    base_address: int
+    board: Board
     runtime: str
-    interpreter: Path | None  # a MicroPython executable to copy
-    host: str
-    port: int
-    serial: str | None
-    baud: int
-    dma: bool
-    memory_bytes: int | None
+    interpreter: PathLike | None  # a MicroPython executable to copy
+    server: Mapping[str, Any]  # the entries of board.json that say how to serve
+
+    @property
+    def serial(self) -> str | None:
+        return self.server["serial"]
 
     def sources(self) -> dict[str, Path]:
         """The PC's files that are copied, by their paths in the unpacked folder."""
         sources = {f"home/lib/{name}": path for name, path in firmware_files().items()}
         sources |= {f"home/overlay/{name}": self.build / name for name in (BITSTREAM, HANDOFF)}
-        return sources | ({"home/bin/micropython": self.interpreter} if self.interpreter else {})
+        return sources | ({"home/bin/micropython": Path(self.interpreter)} if self.interpreter else {})
 
     def written(self, token: bytes) -> dict[str, bytes]:
         """The files that are made for this installation."""
         target = self.target
         places = {"root": target.root, "home": target.home, "settings": target.settings}
+        paths = {"bitstream": f"{target.home}/overlay/{BITSTREAM}", "token": f"{target.etc}/token"}
         return {
             "home/python": _PYTHON.format(**places).encode(),
             "home/micropython": _MICROPYTHON.format(**places).encode(),
-            "board.json": json.dumps(self._settings(), indent=2).encode(),
+            "board.json": json.dumps({"format": SETTINGS_FORMAT, **paths, **self.server}, indent=2).encode(),
             "token": token + b"\n",
             UNIT: self.unit_text().encode(),
         }
@@ -156,13 +157,11 @@ class Plan:
     def unit_text(self) -> str:
         """The systemd unit."""
         home = self.target.home
-        commands = []
-        if self.board == "kv260":  # its default application holds the fabric
-            commands.append("ExecStartPre=-/usr/bin/xmutil unloadapp")
+        commands = [f"ExecStartPre=-{self.board.release_fabric}"] if self.board.release_fabric else []
         if self.serial:  # kernel messages would land in the middle of frames
             commands += ["ExecStartPre=-/bin/dmesg --console-off", "ExecStopPost=-/bin/dmesg --console-on"]
         if self.runtime == "micropython":
-            heap = (self._settings()["memory_bytes"] + MICROPYTHON_SPARE_BYTES) >> 20
+            heap = (self.server["memory_bytes"] + MICROPYTHON_SPARE_BYTES) >> 20
             commands += [
                 f"ExecStartPre={home}/python -m spikeloom_fw.service load",
                 f"ExecStart={home}/micropython -X heapsize={heap}M -m spikeloom_fw.service",
@@ -219,21 +218,6 @@ class Plan:
             + target.when_live(f"systemctl stop {login} || true")
         )
         return [Step(f"Take {self.serial} from its login shell", commands)]
-
-    def _settings(self) -> dict:
-        default_store = MICROPYTHON_STORE_BYTES if self.runtime == "micropython" else None
-        return {
-            "format": SETTINGS_FORMAT,
-            "bitstream": f"{self.target.home}/overlay/{BITSTREAM}",
-            "base_address": self.base_address,
-            "dma": self.dma,
-            "memory_bytes": self.memory_bytes or default_store,
-            "host": self.host,
-            "port": self.port,
-            "token": f"{self.target.etc}/token",
-            "serial": self.serial,
-            "baud": self.baud,
-        }
 
 
 def script(steps: list[Step]) -> str:

@@ -17,7 +17,7 @@ _PROGRAMS = ("python", "micropython")
 _UNPACK = 'umask 022; folder=$(mktemp -d) && tar -xmpf - --no-same-owner -C "$folder" && echo "$folder"'
 
 
-class Board:
+class SshHost:
     """A machine that ssh reaches as `[USER@]HOST`. `arguments` go to ssh before that."""
 
     def __init__(self, destination: str, arguments: Sequence[str] = ()) -> None:

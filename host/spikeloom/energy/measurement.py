@@ -70,15 +70,11 @@ def measure_energy(
             connect("twin", lanes=link.lanes) if on_board else nullcontext(link) as simulator,
         ):
             paths[0].parent.mkdir(parents=True, exist_ok=True)
-            if bench:
-                table = Table(
-                    [], f"Measured in {rounds} rounds of {seconds:g} s windows; +/- is a 95 % interval."
-                )
-            else:
-                table = Table([], f"Modelled: {model.basis}.")
-                say(
-                    f"{'No meter is read' if on_board else 'The engine is simulated'}: the table is modelled."
-                )
+            measuring = f"Measured in {rounds} rounds of {seconds:g} s windows; +/- is a 95 % interval."
+            table = Table([], measuring if bench else f"Modelled: {model.basis}.")
+            if not bench:
+                cause = "No meter is read" if on_board else "The engine is simulated"
+                say(f"{cause}: the table is modelled.")
             for run in finished:
                 kind = None if run.summary["task"] in BUILT_IN else task
                 table.rows += _rows(run, link, bench or model, *record(run, simulator, samples, kind))
@@ -103,15 +99,12 @@ def measured(bench: Bench, title: str, inference: Workload, learning: Workload |
 
 
 def modelled(model: Model, inference: Workload, learning: Workload | None) -> list[Figures]:
-    """The same, from the counters alone."""
+    """The figures of inference and of any learning, from the engine's counters alone."""
     figures: list[Figures] = []
     for workload in filter(None, (inference, learning)):
         counters = {name: total / workload.count for name, total in workload.work.counters.items()}
-        seconds, joules, extra = (
-            model.seconds(counters),
-            model.joules(counters),
-            model.above_idle_joules(counters),
-        )
+        seconds, joules = model.seconds(counters), model.joules(counters)
+        extra = model.above_idle_joules(counters)
         figures.append(
             Figures(
                 seconds,

@@ -12,6 +12,10 @@ from spikeloom.power.units import with_prefix
 
 NAME = "energy"
 SUFFIXES = (".csv", ".md")
+FIRST_COLUMNS = (
+    "run", "task", "score_name", "score", "source", "board", "clock_mhz", "rail", "workload", "unit",
+    "updated_share", "cycles",
+)  # fmt: skip
 MARKUP = re.compile(r"[\\`*|<>\[\]&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -58,18 +62,7 @@ class Row:
         """The CSV's columns, in SI units. None is an empty cell."""
         figures = self.figures
         return {
-            "run": self.run,
-            "task": self.task,
-            "score_name": self.score_name,
-            "score": self.score,
-            "source": self.source,
-            "board": self.board,
-            "clock_mhz": self.clock_mhz,
-            "rail": self.rail,
-            "workload": self.workload,
-            "unit": self.unit,
-            "updated_share": self.updated_share,
-            "cycles": self.cycles,
+            **{name: getattr(self, name) for name in FIRST_COLUMNS},
             "seconds": figures.seconds,
             "engine_busy": self.engine_busy,
             "idle_watts": figures.idle_watts,

@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,20 +25,6 @@ class Run(Protocol):
     def settings(self) -> dict[str, Any]: ...
     @property
     def history(self) -> dict[str, np.ndarray]: ...
-
-
-@dataclass(frozen=True)
-class Column:
-    """One run, as the page shows it."""
-
-    name: str
-    colour: str
-    summary: dict[str, Any]
-    score: Score
-    results: dict[str, Any]
-    facts: dict[str, Any]
-    settings: dict[str, Any]
-    pictures: list[tuple[str, str]]  # caption, URL
 
 
 def render(runs: Sequence[Run], title: str | None = None) -> str:
@@ -102,28 +87,33 @@ def _section(task: str, named: Sequence[tuple[str, Run]]) -> dict[str, Any]:
     }
 
 
-def _column(name: str, colour: str, run: Run) -> Column:
+def _column(name: str, colour: str, run: Run) -> dict[str, Any]:
+    """One run, as the page shows it."""
     summary = run.summary
-    score = Score(**summary["score"])
     engine_seconds = summary["counters"].get("cycles", 0) / summary["clock_mhz"] / 1e6
-    results = {key: summary[key] for key in (*summary["results"], "wall_seconds")}
-    facts = {
-        "Learned from": f"{summary['learned']:,} {summary['unit']}s",
-        "Ran on": f"{summary['backend']}, {summary['lanes']} lanes",
-        "Engine time": f"{engine_seconds:.3g} s at {summary['clock_mhz']:g} MHz",
-        "Energy": describe(summary["energy"]) if summary["energy"] else None,
+    files = {run.path / f"{Path(key).name}.png": caption for key, caption in summary["pictures"].items()}
+    return {
+        "name": name,
+        "colour": colour,
+        "summary": summary,
+        "score": Score(**summary["score"]),
+        "results": {key: summary[key] for key in (*summary["results"], "wall_seconds")},
+        "overview": {
+            "Learned from": f"{summary['learned']:,} {summary['unit']}s",
+            "Ran on": f"{summary['backend']}, {summary['lanes']} lanes",
+            "Engine time": f"{engine_seconds:.3g} s at {summary['clock_mhz']:g} MHz",
+            "Energy": describe(summary["energy"]) if summary["energy"] else None,
+        },
+        "settings": {
+            key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in flattened(run.settings).items()
+        },
+        "pictures": [
+            (text, charts.data_url(file.read_bytes(), "png"))
+            for file, text in files.items()
+            if file.is_file()
+        ],
     }
-    files = {
-        run.path / f"{Path(picture).name}.png": caption for picture, caption in summary["pictures"].items()
-    }
-    pictures = [
-        (text, charts.data_url(file.read_bytes(), "png")) for file, text in files.items() if file.is_file()
-    ]
-    settings = {
-        key: str(value).lower() if isinstance(value, bool) else str(value)
-        for key, value in flattened(run.settings).items()
-    }
-    return Column(name, colour, summary, score, results, facts, settings, pictures)
 
 
 def _short_names(runs: Sequence[Run]) -> list[str]:

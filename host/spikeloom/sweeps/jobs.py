@@ -14,6 +14,7 @@ from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike, write_atomically
 from spikeloom.core.settings import flattened, merged, parse_assignment, spelled
 from spikeloom.runs import folder as layout
+from spikeloom.runs.task import Task
 from spikeloom.workflows.catalog import TaskLike, find_task
 from spikeloom.workflows.plan import make_plan
 from spikeloom.workflows.training import resume, train
@@ -35,12 +36,7 @@ class Job:
 
     def run(self, folder: Path, device: str) -> None:
         """Train, or go on from where a worker that died had got to."""
-        options: dict[str, Any] = {
-            "device": device,
-            "meter": self.meter,
-            "report": self.report,
-            "quiet": True,
-        }
+        options: dict = {"device": device, "meter": self.meter, "report": self.report, "quiet": True}
         if (folder / layout.CHECKPOINT).exists():
             resume(folder, task=self.task, **options)
         else:
@@ -93,7 +89,7 @@ def grid_points(
     return [(name, *run) for name, run in runs.items()]
 
 
-def claim(out: Path, task: str, jobs: Sequence[Job], overwrite: bool) -> None:
+def record_requests(out: Path, jobs: Sequence[Job], overwrite: bool) -> None:
     """Record what was asked of each run, so that a finished one is skipped only for the same request."""
     path = out / MANIFEST
     try:
@@ -102,20 +98,33 @@ def claim(out: Path, task: str, jobs: Sequence[Job], overwrite: bool) -> None:
             raise InputError(f"{path} has format {manifest['format']}, and this version reads {FORMAT}.")
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Choose another folder.") from error
+    kind = find_task(jobs[0].task)
     for job in jobs:
-        asked = flattened({"task": task, **job.settings})
+        asked = flattened({"task": kind.name, **job.settings})
         earlier = manifest["runs"].get(job.name, {})
         if overwrite:
             with layout.writing(out / job.name):
                 layout.clear(out / job.name)
         elif earlier != asked and (out / job.name / layout.CHECKPOINT).exists():
-            key = next(key for key in {**asked, **earlier} if asked.get(key) != earlier.get(key))
-            raise InputError(
-                f"{out / job.name} holds a run with {key} = {earlier.get(key)}, not {asked.get(key)}. "
-                "Choose another folder, or add --overwrite."
-            )
+            _refuse_other_settings(kind, layout.Run(out / job.name), asked, earlier)
         manifest["runs"][job.name] = asked
     write_atomically(path, json.dumps(manifest, indent=1))
+
+
+def _refuse_other_settings(kind: type[Task], run: layout.Run, asked: dict, earlier: dict) -> None:
+    """A setting agrees if the run was asked for it or used it, by default or by its own choice."""
+    saved, recipes = run.checkpoint, kind.recipes_for(asked)
+    used = {"task": saved.task}
+    if saved.task == kind.name:
+        used |= flattened(kind.settings_from(saved.settings).model_dump(mode="json"))
+        if recipes.get(used["recipe"]) == recipes[asked["recipe"]]:  # one recipe by two names
+            used["recipe"] = asked["recipe"]
+    for key, value in asked.items():
+        if value not in (earlier.get(key), used.get(key)):
+            raise InputError(
+                f"{run.path} holds a run with {key} = {earlier.get(key, used.get(key))}, not {value}. "
+                "Choose another folder, or add --overwrite."
+            )
 
 
 def folder_name(point: Mapping[str, Any]) -> str:

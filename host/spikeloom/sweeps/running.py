@@ -4,6 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from spikeloom.core.progress import Progress, quietly, say
 from spikeloom.link import LinkError
 from spikeloom.power import check_meter
 from spikeloom.runs import folder as layout
-from spikeloom.sweeps.jobs import Job, claim, grid_points
+from spikeloom.sweeps.jobs import Job, grid_points, record_requests
 from spikeloom.sweeps.table import Sweep
 from spikeloom.workflows.catalog import TaskLike, find_task
 
@@ -73,17 +74,17 @@ def sweep(
     boards = list(dict.fromkeys(devices)) or ([device] if "://" in device else [])
     failures: dict[str, BaseException] = {}
     with quietly(quiet), layout.writing(folder):
-        claim(folder, name, jobs, overwrite)
+        record_requests(folder, jobs, overwrite)
         waiting = _unfinished(jobs, folder)
         if len(waiting) < len(jobs):
             say(f"Skipping the {len(jobs) - len(waiting)} of {len(jobs)} runs that have finished.")
-        if waiting:
-            count = min(len(boards) or workers or _cores(), len(waiting))
-            with _noting_the_way_on(), _client(scheduler, count) as client:
-                with (_away if scheduler else _here)(client, waiting, folder.resolve()) as (submit, finish):
-                    failures = _dispatch(
-                        client.loop, waiting, boards or [device] * len(waiting), submit, finish
-                    )
+        try:
+            places = boards or [device] * len(waiting)
+            if waiting:
+                failures = _run_jobs(waiting, folder.resolve(), places, len(boards) or workers, scheduler)
+        except KeyboardInterrupt as stop:
+            stop.add_note("The same sweep again goes on from here.")
+            raise
         missing = {job.name for job in _unfinished(jobs, folder)}
         result = Sweep(
             folder, [(job.point, layout.Run(folder / job.name)) for job in jobs if job.name not in missing]
@@ -103,19 +104,28 @@ def _unfinished(jobs: Sequence[Job], folder: Path) -> list[Job]:
     return [job for job in jobs if not (folder / job.name / layout.SUMMARY).exists()]
 
 
-@contextmanager
-def _noting_the_way_on() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt as stop:
-        stop.add_note("The same sweep again goes on from here.")
-        raise
-
-
-def _cores() -> int:
+def _run_jobs(
+    jobs: Sequence[Job], folder: Path, devices: Sequence[str], workers: int | None, scheduler: str | None
+) -> dict[str, BaseException]:
+    """Train on local workers, which write the run folders themselves, or on a cluster. Returns the errors."""
     from dask.system import CPU_COUNT
 
-    return CPU_COUNT
+    with _client(scheduler, min(workers or CPU_COUNT, len(devices), len(jobs))) as client:
+        submit = partial(client.submit, pure=False)
+        if not scheduler:
+            return _dispatch(
+                client.loop, jobs, devices, lambda job, url: submit(job.run, folder / job.name, url)
+            )
+        from spikeloom.sweeps.shipping import Inputs, run_on_worker, store_result
+
+        if not client.nthreads():
+            say("The scheduler has no workers yet: waiting for one.")
+        client.register_plugin(inputs := Inputs(jobs))
+        try:
+            start = partial(submit, run_on_worker, inputs.name)
+            return _dispatch(client.loop, jobs, devices, start, partial(store_result, folder))
+        finally:
+            client.unregister_worker_plugin(inputs.name)
 
 
 def _dispatch(
@@ -123,7 +133,7 @@ def _dispatch(
     jobs: Sequence[Job],
     devices: Sequence[str],
     submit: Callable[[Job, str], Any],
-    finish: Callable[[Job, Any], None],
+    finish: Callable[[Job, Any], None] = lambda job, result: None,
 ) -> dict[str, BaseException]:
     """Keep one job going on each device, and return the errors by job. A lost board's job goes to another."""
     from distributed import as_completed
@@ -156,32 +166,6 @@ def _dispatch(
 
 
 @contextmanager
-def _here(client: Any, jobs: Sequence[Job], folder: Path) -> Iterator[tuple[Callable, Callable]]:
-    """Local workers write the run folders themselves."""
-    yield (
-        (lambda job, device: client.submit(job.run, folder / job.name, device, pure=False)),
-        (lambda *_: None),
-    )
-
-
-@contextmanager
-def _away(client: Any, jobs: Sequence[Job], folder: Path) -> Iterator[tuple[Callable, Callable]]:
-    from spikeloom.sweeps.shipping import Inputs, bring_home, run_away
-
-    if not client.nthreads():
-        say("The scheduler has no workers yet: waiting for one.")
-    inputs = Inputs(jobs)
-    client.register_plugin(inputs)
-    try:
-        yield (
-            lambda job, device: client.submit(run_away, job, inputs.name, device, pure=False),
-            lambda job, files: bring_home(job, files, folder / job.name),
-        )
-    finally:
-        client.unregister_worker_plugin(inputs.name)
-
-
-@contextmanager
 def _client(scheduler: str | None, workers: int) -> Iterator[Any]:
     import dask
     from distributed import Client, LocalCluster
@@ -197,13 +181,9 @@ def _client(scheduler: str | None, workers: int) -> Iterator[Any]:
             yield client
         return
     # Dask's sampling profiler would take time from every run.
+    profilers = ("distributed.worker.profile.enabled", "distributed.admin.system-monitor.gil.enabled")
     with (
-        dask.config.set(
-            {
-                "distributed.worker.profile.enabled": False,
-                "distributed.admin.system-monitor.gil.enabled": False,
-            }
-        ),
+        dask.config.set(dict.fromkeys(profilers, False)),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

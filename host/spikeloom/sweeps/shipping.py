@@ -1,6 +1,7 @@
 """Running on a cluster with no shared disk: input files go to the workers, and run folders come back."""
 
 import io
+import re
 import shutil
 import tempfile
 import uuid
@@ -18,6 +19,7 @@ from spikeloom.runs import folder as layout
 from spikeloom.sweeps.jobs import Job
 from spikeloom.workflows.catalog import find_task, source_of
 from spikeloom.workflows.plan import config_text, path_settings, repeating_command
+from spikeloom.workflows.reporting import report
 from spikeloom.workflows.results import write_json
 
 MAX_SHIPPED_BYTES = 2 << 30
@@ -33,7 +35,7 @@ class Inputs(WorkerPlugin):
         self.source = None if isinstance(jobs[0].task, type) else source_of(kind)
         self.task = kind.name
         named = {self.source, *(job.settings[key] for job in jobs for key in self.keys)}
-        paths = sorted(Path(name) for name in named if name and Path(name).is_absolute())
+        paths = sorted({path for name in named if (path := Path(_split(name)[0])).is_absolute()})
         self.places = {str(path): f"{number}/{path.name}" for number, path in enumerate(paths)}
         self.archive = _archive(self.places)
 
@@ -46,14 +48,19 @@ class Inputs(WorkerPlugin):
 
     def localised(self, job: Job) -> Job:
         """The job, naming this worker's copies."""
-        here = {path: str(self.folder / place) for path, place in self.places.items()}
-        moved = {key: here[job.settings[key]] for key in self.keys if job.settings[key] in here}
-        task = f"{here[self.source]}:{self.task}" if self.source else job.task
-        return replace(job, task=task, settings=job.settings | moved)
+
+        def here(name: Any) -> Any:
+            path, member = _split(name)
+            return f"{self.folder / self.places[path]}{member}" if path in self.places else name
+
+        task = f"{here(self.source)}:{self.task}" if self.source else job.task
+        return replace(
+            job, task=task, settings=job.settings | {key: here(job.settings[key]) for key in self.keys}
+        )
 
 
-def run_away(job: Job, inputs: str, device: str) -> dict[str, bytes]:
-    """On a worker: train in a scratch folder, and return its files."""
+def run_on_worker(inputs: str, job: Job, device: str) -> dict[str, bytes]:
+    """Train in a scratch folder, and return its files."""
     worker = get_worker()
     plugin: Any = worker.plugins[inputs]
     with tempfile.TemporaryDirectory(dir=worker.local_directory) as scratch:
@@ -61,9 +68,9 @@ def run_away(job: Job, inputs: str, device: str) -> dict[str, bytes]:
         return {file.name: file.read_bytes() for file in Path(scratch).glob("[!.]*")}
 
 
-def bring_home(job: Job, files: dict[str, bytes], folder: Path) -> None:
+def store_result(sweep: Path, job: Job, files: dict[str, bytes]) -> None:
     """Write a worker's run folder here, naming this machine's files again."""
-    kind = find_task(job.task)
+    kind, folder = find_task(job.task), sweep / job.name
     with layout.writing(folder), tempfile.TemporaryDirectory() as scratch:
         for name, data in files.items():
             Path(scratch, Path(name).name).write_bytes(data)
@@ -78,9 +85,13 @@ def bring_home(job: Job, files: dict[str, bytes], folder: Path) -> None:
         saved.write(folder)  # after the journal that it points into
         write_json(folder / layout.SUMMARY, run.summary | {"command": repeating_command(kind, settings)})
     if job.report:
-        from spikeloom.workflows.reporting import report
-
         report(folder)
+
+
+def _split(name: Any) -> tuple[str, str]:
+    """The path in a setting, and the `:Class` that may follow a Python file."""
+    match = re.fullmatch(r"(.*\.py)(:[\w-]+)", str(name), re.DOTALL)
+    return (match[1], match[2]) if match else (str(name), "")
 
 
 def _archive(places: dict[str, str]) -> bytes:

@@ -10,12 +10,22 @@ class Board:
     base_address: int  # the stock images have a generic-uio device here, which MicroPython maps
     board_part: str = ""  # Vivado's own description of the board, which says how much DRAM there is
     high_memory_bytes: int = 0  # DRAM above 4 GiB
+    usb_serial: str = "/dev/ttyPS0"  # the port that its USB cable carries
+    release_fabric: str = ""  # a command that unloads the image's own application, if that holds the fabric
 
 
 _ZYNQ_7020 = Board("xc7z020clg400-1", "zynq", 0x43C0_0000)
 BOARDS = {
     "pynq-z1": _ZYNQ_7020,
     "pynq-z2": _ZYNQ_7020,
-    "kv260": Board("xck26-sfvc784-2LV-c", "zynqmp", 0xA000_0000, "xilinx.com:kv260_som:*", 2 << 30),
+    "kv260": Board(
+        "xck26-sfvc784-2LV-c",
+        "zynqmp",
+        0xA000_0000,
+        "xilinx.com:kv260_som:*",
+        high_memory_bytes=2 << 30,
+        usb_serial="/dev/ttyPS1",
+        release_fabric="/usr/bin/xmutil unloadapp",
+    ),
     "zcu104": Board("xczu7ev-ffvc1156-2-e", "zynqmp", 0xA000_0000, "xilinx.com:zcu104:*"),
 }

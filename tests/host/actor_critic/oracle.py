@@ -50,7 +50,7 @@ class Oracle:
     def start(self, rng, episode, *, learning):
         rule, shape = self.rule, self.shape
         self.learning = learning
-        self.dice = int(rng.integers(1, 1 << 31)) * rule.stochastic_rounding
+        self.rounding_seed = int(rng.integers(1, 1 << 31)) * rule.stochastic_rounding
         seeds = rng.integers(-(1 << 23), 1 << 23, 1 + shape.groups) | 1
         self.residues, self.noise = Noise(seeds[0]), Noise(seeds[1:])
         self.phase = CELL_THRESHOLD - 1 - rng.integers(CELL_THRESHOLD, size=shape.cells)
@@ -120,7 +120,7 @@ class Oracle:
         error, self.previous_value = int(np.clip(error, -131_071, 131_071)), value
         if not self.learning:
             return error
-        self.dice = draw = xorshift(self.dice)
+        self.rounding_seed = draw = xorshift(self.rounding_seed)
         dither = []
         for _ in range(1 + shape.rivals):
             draw = xorshift(draw)

@@ -20,7 +20,13 @@ from tests.host.deployment.sshd import scratch_board
 from tests.host.link.relay import null_modem
 from tests.overlay.bus.echo import echo_verilog
 
-FACTS = {"format": 1, "board": "pynq-z2", "lanes": 8, "engine_id": engine_id(8), "base_address": 0x43C00000}
+MANIFEST = {
+    "format": 1,
+    "board": "pynq-z2",
+    "lanes": 8,
+    "engine_id": engine_id(8),
+    "base_address": 0x43C00000,
+}
 SIMULATED_PYNQ = """\
 import sys
 sys.path += {paths}
@@ -36,13 +42,13 @@ def build(tmp_path, monkeypatch):
     folder = tmp_path / "build"
     folder.mkdir()
     write_overlay(folder, "", "armv7l")
-    (folder / "build.json").write_text(json.dumps(FACTS))
+    (folder / "build.json").write_text(json.dumps(MANIFEST))
     return folder
 
 
 @pytest.fixture
 def no_ssh(monkeypatch):
-    monkeypatch.delattr(deployment.Board, "_ssh")
+    monkeypatch.delattr(deployment.SshHost, "_ssh")
 
 
 @pytest.fixture
@@ -74,7 +80,7 @@ def assert_echoes(url):
 
 
 def test_a_dry_run_prints_the_steps_and_does_nothing(build, no_ssh, capsys, tmp_path):
-    (build / "build.json").write_text(json.dumps(FACTS | {"board": "kv260"}))
+    (build / "build.json").write_text(json.dumps(MANIFEST | {"board": "kv260"}))
     command = ["board", "deploy", "ubuntu@board", "--build", str(build), "--dry-run"]
     assert main([*command, "--serial", "--runtime", "micropython"]) == 0
     steps = capsys.readouterr().out
@@ -109,7 +115,7 @@ def test_bad_options_are_refused_before_ssh(build, no_ssh, wrong):
         deployment.deploy(**{"host": "board", "build": build} | wrong)
 
 
-@pytest.mark.parametrize("text", ["[]", "{", json.dumps(FACTS | {"engine_id": engine_id(8) + 0x100})])
+@pytest.mark.parametrize("text", ["[]", "{", json.dumps(MANIFEST | {"engine_id": engine_id(8) + 0x100})])
 def test_a_damaged_or_older_build_is_refused(build, no_ssh, text):
     (build / "build.json").write_text(text)
     with pytest.raises(InputError, match="board build` again"):

@@ -1,6 +1,7 @@
 import csv
 import logging
 import os
+import shutil
 import signal
 import socket
 import statistics
@@ -22,9 +23,13 @@ from spikeloom.sweeps.jobs import folder_name, parse_axis, parse_seeds
 from spikeloom.sweeps.table import spread
 from spikeloom_overlay.sim.twin_port import TwinPort
 from tests.host.runs import toy
+from tests.host.runs.every_task import KEPT
 from tests.host.runs.outcome import hear_ctrl_c, outcome
 from tests.host.runs.toy import ToyTask
 from tests.host.serving import served
+
+KEPT_SWEEP = {"data": "mnist-small", "limit": 40, "net": "8", "epochs": 1, "seeds": [0]}
+KEPT_SWEEP |= {"grid": {"recipe": ["tuned", "paper"]}}
 
 
 def table(path):
@@ -55,6 +60,25 @@ def test_a_sweep_survives_a_killed_worker_and_skips_what_has_finished(
     assert again.median("error", width=8) == statistics.median(errors)
     with pytest.raises(InputError, match="samples = 40, not 8"):
         spikeloom.sweep(toy.__file__, "s", grid={"width": [4, 8]}, seeds=range(3), samples=8)
+
+
+def test_a_sweep_that_the_first_release_stored_is_still_finished(monkeypatch):
+    shutil.copytree(KEPT / "sweep", "s")
+    monkeypatch.setattr("distributed.Client", None)
+    again = spikeloom.sweep("images", "s", **KEPT_SWEEP)
+    assert again.values("weights_sha256") == [row["weights_sha256"] for row in table(KEPT / "sweep/runs.csv")]
+    with pytest.raises(InputError, match="epochs = 1, not 2"):
+        spikeloom.sweep("images", "s", **KEPT_SWEEP | {"epochs": 2})
+
+
+def test_a_micromouse_sweep_is_the_same_under_either_name_of_its_recipe(monkeypatch):
+    maze = Path(__file__).parents[3] / "examples/micromouse.txt"
+    short = {"maze": maze, "seeds": [0], "episodes": 1, "test_episodes": 1, "timeout_ticks": 500}
+    spikeloom.sweep("maze", "s", recipe="tuned", **short)
+    monkeypatch.setattr("distributed.Client", None)
+    assert spikeloom.sweep("maze", "s", **short).values("recipe") == ["tuned"]
+    with pytest.raises(InputError, match="not paper"):
+        spikeloom.sweep("maze", "s", recipe="paper", **short)
 
 
 @pytest.mark.full

@@ -11,7 +11,7 @@ from spikeloom.link import Device
 
 from .neurons import CELL_THRESHOLD, Noise
 from .placement import Placement, Shape
-from .program import Rule
+from .program import Tracer
 from .settings import MOST_REWARD, ActorSettings, CriticSettings
 from .synapses import RATE_ONE
 
@@ -32,7 +32,7 @@ class ActorCritic:
         self.rule, self.shape = rule, shape
         self._place = Placement(shape, device.lanes)
         with Program(device.lanes) as program:
-            Rule(rule, self._place, discount)
+            Tracer(rule, self._place, discount)
         self.chip = Chip(device, program.compiled)
 
     def initial_tensors(self) -> dict[str, np.ndarray]:
@@ -48,7 +48,7 @@ class ActorCritic:
         if isinstance(rule, ActorSettings):
             rates[1] = rule.actor_rate
             slow_noise = _annealed(rule.slow_noise, episode, rule.noise_halves_after)
-        dice = rng.integers(1, 1 << 31)
+        rounding_seed = rng.integers(1, 1 << 31)
         noise_seeds = rng.integers(-(1 << 23), 1 << 23, 1 + self.shape.groups) | 1
         headrooms = np.zeros(self._place.size, int)
         headrooms[self._place.addresses] = rng.integers(CELL_THRESHOLD, size=(self.shape.cells, 1))
@@ -57,7 +57,7 @@ class ActorCritic:
             learning,
             [round(RATE_ONE * _annealed(rate, episode, rule.rates_halve_after)) for rate in rates],
             Noise.scale(slow_noise),
-            dice * rule.stochastic_rounding,
+            rounding_seed * rule.stochastic_rounding,
             noise_seeds,
             headrooms,
         )

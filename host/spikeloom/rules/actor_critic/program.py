@@ -18,7 +18,7 @@ from .settings import MOST_REWARD, ActorSettings, CriticSettings
 from .synapses import COINCIDENCE, Synapses
 
 
-class Rule:
+class Tracer:
     """Traces the entries `start`, which begins an episode, and `step`, which runs a frame."""
 
     def __init__(self, rule: CriticSettings, place: Placement, discount: float) -> None:
@@ -30,7 +30,7 @@ class Rule:
         self.drives, self.headrooms = Array(place.size), Array(place.size)
         self.slot_drives, self.slot_headrooms = Array(tiles * lanes), Array(tiles * lanes)
         self.noise, self.residues = Noise(), Noise()  # a sequence for each group; one for all
-        self.learning, self.dice, self.slow_reach = Scalar(), Scalar(), Scalar()
+        self.learning, self.rounding_seed, self.slow_reach = Scalar(), Scalar(), Scalar()
         self.rates = Scalar(), Scalar()  # the critic's and the actors'
         self.value, self.previous_value = Vector(), Vector()
         self.synapses: list[Synapses] = []
@@ -61,7 +61,7 @@ class Rule:
         self.synapses.append(Synapses(neuron, weights, row, traces, Array(self.slot_drives.shape), keep))
 
     def _start(self) -> None:
-        for scalar in self.learning, *self.rates, self.slow_reach, self.dice:
+        for scalar in self.learning, *self.rates, self.slow_reach, self.rounding_seed:
             scalar.set(read())
         self.residues.state.set(read())
         for group in self.groups:
@@ -176,13 +176,15 @@ class Rule:
     def _learn(self, error: Vector) -> None:
         rule = self.rule
         gains = [rounded(Vector(rate) * error) for rate in self.rates]
-        self.dice.set(lang.mix(self.dice))
+        self.rounding_seed.set(lang.mix(self.rounding_seed))
         with self._each_tile() as (stored, tile):
             driven = self.drives[stored] > 0
             with where(driven):
                 self.headrooms[stored] = self.slot_headrooms[tile]
             with branch(self.learning != 0):
-                lang.seed_rounding(self.dice)  # alike for every tile, so that the layout changes nothing
+                lang.seed_rounding(
+                    self.rounding_seed
+                )  # alike for every tile, so that the layout changes nothing
                 # All are read before any is written, since a read after a write to one array must wait.
                 weights = [Vector(synapses.weight(stored)) for synapses in self.synapses]
                 for synapses, weight in zip(self.synapses, weights, strict=True):

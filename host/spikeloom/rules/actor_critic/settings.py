@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from spikeloom.core.settings import Section
+from spikeloom.core.settings import PowerOfTwo, Section
 
 LEAST_WEIGHT, MOST_WEIGHT = 4096, 131_071
 CRITIC_THRESHOLD = 131_072
@@ -22,7 +22,7 @@ Reward = Annotated[int, Field(ge=0, le=MOST_REWARD)]
 class CriticSettings(Section):
     """The defaults are the maze's `tuned` recipe."""
 
-    frame_ticks: int = Field(
+    frame_ticks: PowerOfTwo = Field(
         64,
         ge=4,
         le=512,
@@ -41,13 +41,6 @@ class CriticSettings(Section):
     rates_halve_after: Episodes | None = Field(200, description="Rates are divided by 1 + episode / this.")
     stochastic_rounding: bool = Field(False, description="Round weight changes at random.")
     swap_slots: bool = Field(False, description="A control: swap causal and anti-causal coincidences.")
-
-    @field_validator("frame_ticks")
-    @classmethod
-    def _power_of_two(cls, ticks: int) -> int:
-        if ticks.bit_count() != 1:
-            raise ValueError("it must be a power of two")
-        return ticks
 
 
 class ActorSettings(CriticSettings):

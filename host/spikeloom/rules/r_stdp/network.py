@@ -1,12 +1,10 @@
 """The R-STDP network's settings, its number formats, and where its synapses lie in the lanes."""
 
-from typing import Annotated
-
 import numpy as np
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from spikeloom.core.errors import InputError
-from spikeloom.core.settings import Section
+from spikeloom.core.settings import PowerOfTwo, Section
 
 TICKS = 50  # of 1 ms, in a step
 CELL_ROWS = 4
@@ -22,15 +20,6 @@ RATE_UNIT = 1 << 9
 
 MAX_WEIGHT = 3000 * PICOAMP
 MAX_RATE = 255
-
-
-def _power_of_two(value: int) -> int:
-    if value.bit_count() != 1:
-        raise ValueError("it must be a power of two")
-    return value
-
-
-PowerOfTwo = Annotated[int, AfterValidator(_power_of_two)]
 
 
 class Network(Section):
