@@ -25,9 +25,10 @@ from spikeloom.core.progress import quietly
 from spikeloom.data.binning import Binning
 from spikeloom.data.features import read_features
 from spikeloom.data.idx import read_idx
-from spikeloom.formats.loom import read_checkpoint
+from spikeloom.design.fit import refuse_if_too_large
+from spikeloom.formats import loom
 from spikeloom.models.classifier import Classifier
-from spikeloom.rules.spike_bp import Network, SpikeBP, check_fit, parse_layers, shortage
+from spikeloom.rules import Network, SpikeBP, parse_layers
 from spikeloom.worlds.maze.files import load_arena
 from spikeloom_fw import Model, protocol
 from spikeloom_fw.errors import FirmwareError, ModelFileError
@@ -119,8 +120,7 @@ def parse_frames(path: Path) -> None:
 
 def parse_net(path: Path) -> None:
     network = Network((28, 28, 1), parse_layers(path.read_text("latin-1")), 10)
-    if shortage(network):
-        check_fit(SpikeBP(network))  # which works out what would fit; compiling is left to the rule's tests
+    refuse_if_too_large(SpikeBP, network, 128)  # compiling is left to the rule's tests
 
 
 def loom_files(folder: Path) -> list[bytes]:
@@ -172,7 +172,7 @@ def use_loom(path: Path) -> None:
 
 TARGETS = {
     "net": Target(lambda _: [b"256", b"192-128", b"32c5s2-64c3s2p1-128"], parse_net),
-    "loom": Target(loom_files, read_checkpoint, ".loom"),
+    "loom": Target(loom_files, loom.read, ".loom"),
     "loom-sections": Target(loom_files, use_loom, ".loom", damage_a_section),
     "idx": Target(idx_files, read_idx),
     "nmnist": Target(lambda _: [bytes([n, 33 - n, 0x80, n, 0]) * 3 for n in (0, 33)], parse_nmnist, ".bin"),

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import spikeloom
-from spikeloom.core.checkpoint import Checkpoint
+from spikeloom import formats
 from spikeloom.data.idx import read_idx
 from spikeloom_overlay.sim.verilator import library, shipped_verilog
 from tests.firmware.boards import RTL_SERVICE, board_variables
@@ -40,7 +40,7 @@ def test_the_micropython_loop_follows_the_drift(tmp_path, monkeypatch):
     ):
         with spikeloom.Classifier(24, 3, "32", f"twin?lanes={LANES}") as classifier:
             classifier.save("sensor.loom")
-        results.append((run(), Checkpoint.read("sensor.loom").weights_sha256))
+        results.append((run(), formats.load("sensor.loom").weights_sha256))
     assert results[0] == results[1]
     new, frozen, learning = numbers(results[1][0])
     assert new > 90 and frozen < 65 and learning > 90
@@ -64,4 +64,4 @@ def test_the_notebook_trains_through_real_pynq(tmp_path):
         subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
     )
     assert after > before + 20 and transfers > 480
-    assert Checkpoint.read(tmp_path / "digits.loom").weights_sha256 == expected
+    assert formats.load(tmp_path / "digits.loom").weights_sha256 == expected

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spikeloom import Classifier
-from spikeloom.core.checkpoint import Checkpoint
+from spikeloom import Classifier, formats
 from spikeloom.formats import loom
 from spikeloom.link import BusyError, connect
 from spikeloom_fw import FirmwareError, Model
@@ -66,7 +65,7 @@ with Model("net.loom") as model:
     model.save()
 """
     assert run_standalone(interpreter, tmp_path, script, LANES).split() == ["ash", "oak"]
-    assert loom.read_checkpoint(tmp_path / "net.loom").weights_sha256[:16] == "593d5dbc0b691d9f"
+    assert loom.read(tmp_path / "net.loom").weights_sha256[:16] == "593d5dbc0b691d9f"
 
 
 @both_interpreters
@@ -111,7 +110,7 @@ for action in (
     except (ValueError, FirmwareError) as error:
         print(error)
 """
-    before = Checkpoint.read(path)
+    before = formats.load(path)
     messages = run_standalone(interpreter, path.parent, script, LANES).splitlines()
     causes = [
         "not 20",
@@ -126,8 +125,8 @@ for action in (
     ]
     for message, cause in zip(messages, [*causes, "Cannot read", "not a .loom", "closed"], strict=True):
         assert cause in message
-    after = Checkpoint.read(path)
-    assert (after.weights_sha256, after.facts) == (before.weights_sha256, before.facts)
+    after = formats.load(path)
+    assert (after.weights_sha256, after.metadata) == (before.weights_sha256, before.metadata)
 
 
 def test_samples_come_as_arrays_or_nested_lists(path):
@@ -202,4 +201,4 @@ with Model("net.loom") as model:
         classifier.save(tmp_path / "net.loom")
     used, heap = np.loadtxt(run_standalone("micropython", tmp_path, script, 128).splitlines()).T
     assert np.ptp(used[1:]) < 2000 and used.max() < 400_000 and heap.max() <= 2 << 20
-    assert Checkpoint.read(tmp_path / "net.loom").facts["learned"] == calls
+    assert formats.load(tmp_path / "net.loom").metadata["learned"] == calls

@@ -7,7 +7,7 @@ import pytest
 import spikeloom
 from spikeloom import Classifier
 from spikeloom.core.errors import InputError
-from spikeloom.formats.loom import MAX_FILE_BYTES, read_checkpoint
+from spikeloom.formats.loom import MAX_FILE_BYTES, read
 from spikeloom_fw import Model
 from spikeloom_fw.errors import ModelFileError
 from spikeloom_fw.loom import MARK
@@ -38,7 +38,7 @@ def test_the_pc_scores_and_trains_on_from_what_the_board_saved(tmp_path):
     spikeloom.export(run.path, path)
     with Model(path, TwinPort()) as model:
         model.save()
-    assert read_checkpoint(path).weights_sha256 == run.summary["weights_sha256"]
+    assert read(path).weights_sha256 == run.summary["weights_sha256"]
     assert spikeloom.evaluate(path, data="mnist-small")["test_accuracy"] == run.summary["test_accuracy"]
     onward = [
         spikeloom.train("images", tmp_path / name, init=str(start), **options).summary["weights_sha256"]
@@ -54,7 +54,7 @@ def test_any_cut_or_changed_bit_is_refused(valid, tmp_path):
         for data in (valid[:place], flipped, valid + b"\0"):
             path.write_bytes(data)
             with pytest.raises(InputError):
-                read_checkpoint(path)
+                read(path)
             with pytest.raises(ModelFileError):
                 Model(path, port)
 
@@ -68,8 +68,8 @@ def test_a_later_format_and_a_huge_file_are_refused(tmp_path):
     path = tmp_path / "net.loom"
     path.write_bytes(MARK + b"\2\0\0\0")
     with pytest.raises(InputError, match=r"format 2.*Upgrade"):
-        read_checkpoint(path)
+        read(path)
     with path.open("ab") as file:
         file.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(InputError, match="limit"):
-        read_checkpoint(path)
+        read(path)

@@ -9,7 +9,8 @@ import numpy as np
 from spikeloom.data.sources import find_splits
 from spikeloom.lang import ONE
 from spikeloom.reports.style import new_figure
-from spikeloom.rules.spike_bp import PAPER, Layer, Network, Neuron, SpikeBP, hidden_spikes, initial_tensors
+from spikeloom.rules import Dense, Network, Neuron, SpikeBP
+from spikeloom.rules.spike_bp import PAPER, Recipe
 from tools.figures.images import data_set
 from tools.figures.seeded import IMAGES, Bench, median_and_worst, print_sections, print_table
 
@@ -67,11 +68,11 @@ def relu(_: Bench) -> None:
     figure, axes = new_figure(columns=2)
     rows = []
     for axis, negative in zip(axes, (True, False), strict=True):
-        layer = Layer(256, neuron=Neuron(negative_spikes=negative))
-        rule = SpikeBP(Network((28, 28, 1), (layer,), 10, steps, events=True), PAPER)
-        tensors = initial_tensors(rule.network, PAPER, 0)
+        layer = Dense(256, neuron=Neuron(negative_spikes=negative))
+        rule = SpikeBP(Network((28, 28, 1), (layer,), 10, steps, events=True), Recipe(**PAPER))
+        tensors = rule.initial_tensors(np.random.default_rng(0))
         weights = tensors["hidden1.weights"] = 4 * tensors["hidden1.weights"]
-        counts = np.ravel([hidden_spikes(rule, tensors, sample)[0].sum(0) for sample in samples])
+        counts = np.ravel([rule.hidden_spikes(tensors, sample)[0].sum(0) for sample in samples])
         drive = np.ravel(samples.sum(1) @ weights / ONE)
         title = f"{'With' if negative else 'Without'} negative spikes"
         axis.plot(drive, counts, ".", markersize=2, alpha=0.3, rasterized=True)

@@ -19,7 +19,7 @@ def examples(bench: Bench) -> None:
         "stdp": "STDP, 256 neurons, 1 epoch",
         "feedback_alignment": "feedback alignment, `192-128`, 20 epochs",
     }.items():
-        sweep = bench.sweep(name, str(EXAMPLES / f"{name}.py"), SEEDS, data=data_set("mnist"))
+        sweep = bench.sweep(name, "images", SEEDS, rule=str(EXAMPLES / f"{name}.py"), data=data_set("mnist"))
         first = sweep.runs[0].summary
         accuracy = median_and_worst(sweep.values("test_accuracy"), ".2%", min)
         rows.append([title, accuracy, f"{first['counters']['cycles'] / first['work']:,.0f}"])
@@ -27,9 +27,8 @@ def examples(bench: Bench) -> None:
 
 
 def picture(bench: Bench) -> None:
-    run = spikeloom.train(
-        EXAMPLES / "stdp.py", bench.folder / "picture", data=data_set("mnist"), quiet=True, overwrite=True
-    )
+    options = {"rule": EXAMPLES / "stdp.py", "quiet": True, "overwrite": True}
+    run = spikeloom.train("images", bench.folder / "picture", data=data_set("mnist"), **options)
     shutil.copy(run.path / "weights.png", IMAGES / "stdp-weights.png")
 
 

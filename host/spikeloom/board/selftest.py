@@ -9,7 +9,7 @@ import numpy as np
 
 from spikeloom.chip import Chip
 from spikeloom.link import Device, EngineError, connect
-from spikeloom.rules.spike_bp import TUNED, Layer, Network, SpikeBP, initial_tensors, packets
+from spikeloom.rules import Dense, Network, SpikeBP
 from spikeloom_fw.packets import ENGINE_VERSION, PROGRAM, engine_id
 from spikeloom_overlay import isa
 
@@ -174,17 +174,18 @@ def _memory(device: Device, twin: Device) -> str:
 
 
 def _learning(device: Device, twin: Device) -> str:
-    network = Network((1, 1, LEARNING_INPUTS), (Layer(device.lanes),), LEARNING_CLASSES)
-    compiled = SpikeBP(network, lanes=device.lanes).compiled
+    network = Network((1, 1, LEARNING_INPUTS), (Dense(device.lanes),), LEARNING_CLASSES)
+    rule = SpikeBP(network, lanes=device.lanes)
+    compiled, packets = rule.compiled, rule.packets
     pixels = _random(8, LEARNING_SAMPLES, LEARNING_INPUTS).astype(np.uint8)
     labels = np.arange(LEARNING_SAMPLES) % LEARNING_CLASSES
-    samples = packets.packet(network, pixels, labels, packets.header(seed=1, rate=1))
+    samples = packets.packet(pixels, labels, packets.header(seed=1, rate=1))
 
     def learn(device: Device) -> tuple[dict[str, np.ndarray], int]:
         chip = Chip(device, compiled)
-        chip.load(initial_tensors(network, TUNED, seed=0))
+        chip.load(rule.initial_tensors(np.random.default_rng(0)))
         device.counters()
-        device.call(samples, packets.reply_words(network, LEARNING_SAMPLES, scores=False))
+        device.call(samples, packets.reply_words(LEARNING_SAMPLES, scores=False))
         return chip.save(), device.counters()["cycles"]
 
     (tensors, cycles), (expected, expected_cycles) = learn(device), learn(twin)

@@ -15,17 +15,29 @@ from spikeloom.core.files import PathLike, write_atomically
 
 FORMAT = 1
 FILE_NAME = "checkpoint.safetensors"
+JOURNAL = "metrics.journal"  # beside a run's checkpoint, which points into it
 ARRAY_HOLDERS = ("tensors", "state", "progress")
 
 
 @dataclass
 class Checkpoint:
+    """A network, and all that learning needs to go on.
+
+    Args:
+        task: The name of the task that can score it.
+        settings: That task's, as JSON.
+        tensors: The weights, by name.
+        metadata: JSON that stays with the network, such as its classes and scaling.
+        state: The task's, between blocks.
+        progress: The training loop's. It is empty outside a run folder.
+    """
+
     task: str
     settings: dict[str, Any]
     tensors: dict[str, np.ndarray]
-    facts: dict[str, Any] = field(default_factory=dict)  # kept with the network: class names, scaling
-    state: dict[str, Any] = field(default_factory=dict)  # the task's, between blocks
-    progress: dict[str, Any] = field(default_factory=dict)  # the training loop's
+    metadata: dict[str, Any] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)
+    progress: dict[str, Any] = field(default_factory=dict)
 
     @property
     def weights_sha256(self) -> str:
@@ -37,7 +49,7 @@ class Checkpoint:
         return digest.hexdigest()
 
     def write(self, folder: PathLike, name: str = FILE_NAME) -> Path:
-        header: dict[str, Any] = {"task": self.task, "settings": self.settings, "facts": self.facts}
+        header: dict[str, Any] = {"task": self.task, "settings": self.settings, "facts": self.metadata}
         arrays = {}
         for holder in ARRAY_HOLDERS:
             header[holder] = {}
@@ -54,7 +66,7 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: PathLike) -> "Checkpoint":
-        """Read a run folder, a saved model's folder, a checkpoint file or a .loom or .nir file."""
+        """Read a run folder, a saved model's folder or a checkpoint file."""
         path = Path(path)
         if not path.exists():
             raise InputError(f"{path} does not exist. Give a run folder or a saved network.")
@@ -62,19 +74,11 @@ class Checkpoint:
             path /= FILE_NAME
             if not path.is_file():
                 raise InputError(f"{path.parent} is not a run folder: it has no {FILE_NAME}.")
-        elif path.suffix.lower() == ".loom":
-            from spikeloom.formats.loom import read_checkpoint
-
-            return read_checkpoint(path)
-        elif path.suffix.lower() == ".nir":
-            from spikeloom.formats.nir.importing import import_nir
-
-            return import_nir(path)
         header, arrays = _read_verified(path)
         for key, array in arrays.items():
             holder, _, name = key.partition("/")
             header[holder][name] = array
-        return cls(**header)
+        return cls(metadata=header.pop("facts"), **header)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

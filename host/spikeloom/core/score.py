@@ -8,14 +8,23 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Score:
-    """A number that says how well a network does, and how to show it."""
+    """A number that says how well a network does, and how to show it.
+
+    Args:
+        key: Its name among the scores or metrics.
+        label: Its name for people.
+        format: For `str.format`.
+        higher_is_better: False for an error or a distance.
+        needs: Another score that must be true for this one to mean anything.
+        otherwise: What is shown if that is not.
+    """
 
     key: str
     label: str
     format: str = "{:.4g}"
     higher_is_better: bool = True
-    needs: str | None = None  # another score that must be true for this one to mean anything
-    otherwise: str = "failed"  # what is shown if it is not
+    needs: str | None = None
+    otherwise: str = "failed"
 
     def among(self, scores: Mapping[str, Any]) -> str:
         return (

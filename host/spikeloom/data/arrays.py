@@ -63,6 +63,14 @@ def find_splits(path: Path) -> Splits:
     return Splits(lambda: part("train", "", "test"), (lambda: part("test", "val")) if has_test else None)
 
 
+def read_values(path: Path) -> np.ndarray:
+    """The samples of a file, without labels."""
+    content = read_arrays(path)
+    if (values := find(content, VALUE_NAMES, "", "test", "train")) is None:
+        raise InputError(f"{path} has the arrays {', '.join(content)}. Name the samples x.")
+    return values
+
+
 def numeric(values: np.ndarray, where: object) -> np.ndarray:
     """Checks that these are rows of features or pictures, and all finite."""
     if values.dtype.kind not in "buif" or not 2 <= values.ndim <= 4 or 0 in values.shape[1:]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -43,12 +43,6 @@ class Binning:
     pool: int = 1
     polarity: Polarity = "apart"
     events_per_spike: int = 1
-
-    @classmethod
-    def from_facts(cls, facts: Mapping[str, Any]) -> Binning:
-        if not facts["binning"]:
-            raise InputError("This network has seen no recordings yet. Train it on some, with --init.")
-        return cls(**facts["binning"] | {"sensor": tuple(facts["binning"]["sensor"])})
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -12,7 +12,6 @@ from spikeloom.data import limits
 from spikeloom.data.samples import Samples, class_key
 from spikeloom.data.table import Table
 
-ENDINGS = (".csv", ".tsv", ".txt", ".data", ".csv.gz", ".tsv.gz")
 LABEL_NAMES = ("label", "labels", "class", "target", "category", "class_label", "class_name")
 MOST_TEXT_COLUMNS = 16  # that are searched for the classes; each costs a pass over the table
 NOT_A_FEATURE = re.compile(r"id|index|idx|unnamed_0|row|(sample|row)_(id|no|number)|timestamp")

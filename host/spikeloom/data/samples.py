@@ -14,6 +14,8 @@ import numpy as np
 from spikeloom.core.errors import InputError
 from spikeloom.data import limits
 
+Label = bool | int | float | str
+
 
 def class_name(label: Any) -> str:
     """A label as text. Whole numbers lose the `.0` that spreadsheets and float arrays give them."""
@@ -32,11 +34,12 @@ def natural_order(name: str) -> list[str | int]:
     return [int(part) if n % 2 else part for n, part in enumerate(parts)]
 
 
-def typed(classes: Sequence[str]) -> list[int] | list[str]:
-    """As a network keeps them: integers, if that is what they all are."""
-    return (
-        [*map(int, classes)] if all(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", c) for c in classes) else [*classes]
-    )
+def plain_label(label: Any) -> Label:
+    """A label as JSON can hold it: a truth value, a number, or else text."""
+    value = label.item() if isinstance(label, np.generic) else label
+    if value is None or value != value or value in (np.inf, -np.inf):
+        raise InputError(f"{value} is no class. Give each a name or a number.")
+    return value if type(value) in (bool, int, float, str) else class_name(value)
 
 
 def class_numbers(names: Sequence[str], classes: Sequence[Any]) -> np.ndarray:
@@ -61,11 +64,12 @@ class Samples:
     labels: np.ndarray  # positions in `classes`
     classes: list[str]
     columns: list[str] | None = None  # the names of a table's features
+    given: list[Label] | None = None  # the classes in their own type, where the labels had one
 
     @classmethod
     def labelled(cls, items: np.ndarray, labels: Any, where: object) -> Samples:
         """From labels as users have them: numbers, names, a column of either, or one-hot rows."""
-        labels = np.asarray(labels)
+        is_array, labels = isinstance(labels, np.ndarray), np.asarray(labels)
         if labels.ndim == 2 and labels.shape[1] == 1:
             labels = labels[:, 0]
         elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
@@ -85,7 +89,15 @@ class Samples:
         names = [class_name(label) for label in found]
         commonest_last = reversed(Counter(dict(zip(names, counts, strict=True))).most_common())
         classes = sorted({class_key(name): name for name, _ in commonest_last}.values(), key=natural_order)
-        return cls(items, class_numbers(names, classes)[positions], classes)
+        is_typed = is_array and not (found.dtype.kind == "f" and not (found % 1).any())  # 1.0 is the class 1
+        given = [plain_label(found[names.index(name)]) for name in classes] if is_typed else None
+        return cls(items, class_numbers(names, classes)[positions], classes, given=given)
+
+    @property
+    def typed_classes(self) -> list[Label]:
+        """As a network keeps them. Those read from text are integers, if that is what they all are."""
+        are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", name) for name in self.classes)
+        return self.given or [int(name) if are_whole else name for name in self.classes]
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -97,7 +109,7 @@ class Samples:
         """The same samples, with labels that count among a network's classes."""
         present, positions = np.unique(self.labels, return_inverse=True)
         numbers = class_numbers([self.classes[n] for n in present], classes)
-        return replace(self, labels=numbers[positions], classes=[*map(str, classes)])
+        return replace(self, labels=numbers[positions], classes=[*map(str, classes)], given=[*classes])
 
     def first(self, count: int | None) -> Samples:
         """The first samples; from each class in turn if they are stored class after class."""

@@ -25,6 +25,10 @@ class Scaling:
     """intensity[i] = clip(floor((value[i] - offset[i % n]) * gain[i % n] + 0.5), 0, 255)
 
     The n pairs are one for all values, one for each channel, or one for each feature.
+
+    Args:
+        offset: The values that become 0.
+        gain: Intensities for each unit of value.
     """
 
     offset: tuple[float, ...] = (0.0,)
@@ -32,7 +36,12 @@ class Scaling:
 
     @classmethod
     def between(cls, low: Any, high: Any) -> Scaling:
-        """`low` becomes 0 and `high` 255. Each is a number, or one for each feature."""
+        """The scaling with these ends. Each is a number, or one for each feature.
+
+        Args:
+            low: Becomes 0.
+            high: Becomes 255.
+        """
         low, high = np.broadcast_arrays(np.ravel(low).astype(float), np.ravel(high).astype(float))
         if not np.isfinite(high - low).all():
             raise InputError("The ends of a scaling must be finite numbers.")
@@ -50,14 +59,7 @@ class Scaling:
         """For a network that came without a scaling: intensities as they stand, or fractions of 1."""
         if values.min() < 0 or values.max() > FULL:
             return None
-        return cls.between(0, 1) if values.max() <= 1 and values.dtype.kind == "f" else AS_THEY_STAND
-
-    @classmethod
-    def from_json(cls, stored: dict[str, list[float]]) -> Scaling:
-        return cls(tuple(stored["offset"]), tuple(stored["gain"]))
-
-    def to_json(self) -> dict[str, list[float]]:
-        return {"offset": list(self.offset), "gain": list(self.gain)}
+        return cls.between(0, 1) if values.max() <= 1 and values.dtype.kind == "f" else IDENTITY
 
     def covers(self, shape: Sequence[int]) -> bool:
         """Whether it has one pair for all values, for each channel or for each feature of such a sample."""
@@ -71,7 +73,7 @@ class Scaling:
         return not is_flat and np.mean(np.abs(scaled - scaled.clip(0, FULL)) > FAR_SPANS * FULL) < FAR_SHARE
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        if values.dtype == np.uint8 and self == AS_THEY_STAND:
+        if values.dtype == np.uint8 and self == IDENTITY:
             return values
         offset, gain = np.array(self.offset), np.array(self.gain)
         intensities = np.empty(values.shape, np.uint8)
@@ -83,7 +85,7 @@ class Scaling:
         return intensities
 
 
-AS_THEY_STAND = Scaling()
+IDENTITY = Scaling()
 
 
 def borders(pictures: np.ndarray) -> np.ndarray:

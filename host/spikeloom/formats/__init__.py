@@ -1,1 +1,55 @@
-"""Stored networks."""
+"""Stored networks: one `load` and one `save`.
+
+A format is a module here, named after its files' ending, with `read(path)` and `write(path, saved, rule)`.
+"""
+
+import importlib
+import pkgutil
+from pathlib import Path
+from types import ModuleType
+
+from spikeloom.core.checkpoint import JOURNAL, Checkpoint
+from spikeloom.core.errors import InputError
+from spikeloom.core.files import PathLike
+from spikeloom.design import catalog
+from spikeloom.design.design import Design
+from spikeloom_fw.packets import LANES
+
+PRIVATE_SETTINGS = ("data", "test_data", "init")  # paths on this PC
+
+
+def endings() -> list[str]:
+    return [f".{module.name}" for module in pkgutil.iter_modules(__path__)]
+
+
+def format_of(path: Path) -> ModuleType | None:
+    ending = path.suffix.lower()
+    return importlib.import_module(ending, __name__) if ending in endings() and not path.is_dir() else None
+
+
+def load(path: PathLike, rule: catalog.RuleLike | None = None) -> Checkpoint:
+    """A run folder, a saved model or a file of any format. `rule` says where its rule is now."""
+    path = Path(path)
+    module = format_of(path) if path.exists() else None
+    saved = module.read(path) if module else Checkpoint.read(path)
+    if rule:
+        catalog.relocate(saved, rule)
+    return saved
+
+
+def save(path: PathLike, saved: Checkpoint, lanes: int = LANES) -> None:
+    """Write a file of the format that its name ends in, or else a folder. A run folder is refused."""
+    path = Path(path)
+    if module := format_of(path):
+        design = Design.read(saved, lanes)
+        settings = {key: value for key, value in saved.settings.items() if key not in PRIVATE_SETTINGS}
+        settings["rule"] = catalog.portable(design.settings.rule)
+        rate = design.settings.rate if design.description.rate is None else design.description.rate
+        portable = Checkpoint(saved.task, settings, saved.tensors, design.description.but(rate=rate).metadata)
+        module.write(path, portable, design.rule(saved.tensors))
+    elif path.is_file():
+        raise InputError(f"{path} is a file. Give a folder, or a name that ends in {' or '.join(endings())}.")
+    elif (path / JOURNAL).exists():
+        raise InputError(f"{path} already holds a run. Choose another folder.")
+    else:
+        saved.write(path)

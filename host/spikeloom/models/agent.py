@@ -1,25 +1,22 @@
 """Reinforcement learning on the chip, inside a user's own loop."""
 
 import math
-from contextlib import ExitStack
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 from pydantic import Field
 
+from spikeloom import formats
 from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike
-from spikeloom.core.settings import merged, nearest, spelled, validated
-from spikeloom.link import Device, connected
+from spikeloom.core.settings import ModelSettings, merged, nearest, spelled, validated
+from spikeloom.link import Device
+from spikeloom.models.model import Model
 from spikeloom.rules.actor_critic import ActorCritic, ActorSettings, Shape
 from spikeloom.rules.actor_critic.settings import Drive, Reward
-from spikeloom.runs.folder import refuse_existing
-from spikeloom.runs.metrics import METRICS
-from spikeloom.runs.settings import Settings
 from spikeloom.worlds.coding import BoxCoding, StateCoding, Survey, describe_spaces
 
 TASK = "gym"
@@ -52,7 +49,7 @@ PAPER = TUNED | {
 RECIPES = {"tuned": TUNED, "paper": PAPER}
 
 
-class AgentSettings(ActorSettings, Settings):
+class AgentSettings(ActorSettings, ModelSettings):
     survey_steps: int = Field(5000, ge=2, description="Random steps that first find the scales.")
     survey_episodes: int = Field(50, ge=1, description="The survey ends sooner after these episodes.")
     return_scale: Reward = Field(8192, description="What the survey's largest return is scaled to.")
@@ -60,12 +57,18 @@ class AgentSettings(ActorSettings, Settings):
     state_drive: Drive = Field(29_491, description="Of the one cell of a Discrete state.")
 
 
-class Agent:
+class Agent(Model):
     """An actor-critic for a low-dimensional `Box` or a `Discrete` observation, and `Discrete` actions.
 
     It first acts at random while `surveying`, to find the scales of observations and rewards. After that
     each call is one round trip to the engine. Set `learning` to False to freeze the weights from the next
-    episode on. Keywords are the settings of `spikeloom train gym`, such as `seed` and `actor_rate`.
+    episode on. A copy begins with no episode under way.
+
+    Args:
+        observation_space: The environment's.
+        action_space: The environment's.
+        device: `twin`, `rtl`, `tcp://HOST`, `serial://PORT`, or an open `Device`.
+        **settings: Those of `spikeloom train gym`, such as `seed` and `actor_rate`.
     """
 
     def __init__(
@@ -74,7 +77,7 @@ class Agent:
         given = spelled(settings, AgentSettings)
         if (recipe := str(given.get("recipe", "tuned"))) not in RECIPES:
             raise InputError(f"An Agent has no recipe {recipe}. {nearest(recipe, RECIPES)}")
-        if given.get("init"):
+        if given.pop("init", None):
             raise InputError("To learn on from a trained network, use Agent.load(path).")
         self.settings = validated(AgentSettings, merged(RECIPES[recipe], given))
         self.learning = True
@@ -89,24 +92,24 @@ class Agent:
         self._rng: np.random.Generator | None = None  # of the episode under way
         self._action = 0
         shape = Shape(len(self._coding.cells), self._coding.cells.gaps(), rivals=self._actions)
-        with ExitStack() as stack:
-            link = stack.enter_context(connected(device))
+        with self._opening(device) as link:
             self.learner = ActorCritic(link, self.settings, shape, self.settings.discount)
-            self.learner.chip.load(self.learner.initial_tensors())
-            self._closing = stack.pop_all()
+            self._chip = self.learner.chip
+            self.chip.load(self.learner.initial_tensors())
 
     @property
     def surveying(self) -> bool:
+        """Whether it still acts at random."""
         survey, settings = self._survey, self.settings
         return survey.steps < settings.survey_steps and survey.episodes < settings.survey_episodes
 
-    @property
-    def weights(self) -> dict[str, np.ndarray]:
-        """`critic` by place cell, and `actors` by action and place cell."""
-        return self.learner.chip.save()
-
     def start(self, observation: Any, *, seed: int | None = None) -> int:
-        """Begin an episode, and return its first action. A `seed` replaces the agent's own for it."""
+        """Begin an episode, and return its first action.
+
+        Args:
+            observation: What the environment's `reset` gave.
+            seed: Replaces the agent's own for this episode.
+        """
         reading = self._coding.read(observation)
         if self._survey.rewards:  # the last episode was abandoned
             self._survey.end_episode(self.settings.discount)
@@ -119,8 +122,11 @@ class Agent:
     def step(self, observation: Any, reward: float, terminated: bool = False, truncated: bool = False) -> int:
         """Learn from what the last action led to, and return the next.
 
-        After `terminated` nothing more is expected; after `truncated` the observation's own value still
-        is. Either ends the episode, and the action returned then need not be taken.
+        Args:
+            observation: What the environment's `step` gave.
+            reward: Likewise.
+            terminated: The episode has ended, and nothing more is expected. Its last action is not needed.
+            truncated: It has been cut short, so the observation's own value still is expected.
         """
         if self._rng is None:
             raise InputError("No episode is under way. Call start(observation) after each reset.")
@@ -143,52 +149,51 @@ class Agent:
         return self._first_action + self._action
 
     @property
-    def facts(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         """What the agent knows beside its weights, as JSON."""
         survey = {key: np.asarray(value).tolist() for key, value in asdict(self._survey).items()}
         return {"spaces": self._spaces, "survey": survey, "episodes": self.episodes}
 
-    @facts.setter
-    def facts(self, facts: dict[str, Any]) -> None:
-        if facts["spaces"] != self._spaces:
+    @metadata.setter
+    def metadata(self, metadata: dict[str, Any]) -> None:
+        if metadata["spaces"] != self._spaces:
             raise InputError(
-                f"The saved network is for other spaces ({_in_words(facts['spaces'])}) "
+                f"The saved network is for other spaces ({_in_words(metadata['spaces'])}) "
                 f"than these ({_in_words(self._spaces)}). "
                 "Use an environment like the one that it learnt."
             )
-        self._survey, self.episodes = Survey(**facts["survey"]), facts["episodes"]
+        self._survey, self.episodes = Survey(**metadata["survey"]), metadata["episodes"]
 
-    def save(self, path: PathLike) -> None:
-        """Write the network into a folder. An earlier save there is replaced; a run folder is refused."""
-        if Path(path).is_file() or Path(path, METRICS).exists():
-            refuse_existing(path)
-        Checkpoint(TASK, self.settings.model_dump(mode="json"), self.weights, self.facts).write(path)
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(TASK, self.settings.model_dump(mode="json"), self.weights, self.metadata)
 
     @classmethod
     def load(cls, path: PathLike, device: str | Device = "twin", **settings: Any) -> Self:
-        """Open what `save` wrote, or the run folder of `spikeloom train gym`."""
-        saved = Checkpoint.read(path)
+        """Open a stored agent.
+
+        Args:
+            path: What `save` wrote, or the run folder of `spikeloom train gym`.
+            device: As for a new one.
+            **settings: Take the place of the stored ones.
+        """
+        saved, agent = formats.load(path), cls.__new__(cls)
         if saved.task != TASK:
             raise InputError(f"{path} holds a network of the task {saved.task}, not an Agent's.")
-        spaces = saved.facts["spaces"]
-        observations = (
-            _discrete(spaces["states"]) if "states" in spaces else Box(-1, 1, (spaces["dimensions"],))
-        )
-        agent = cls(
-            observations, _discrete(spaces["actions"]), device, **own_settings(saved.settings) | settings
-        )
-        agent.facts = saved.facts
-        agent.learner.chip.load(saved.tensors)
+        agent._restore(device, replace(saved, settings=own_settings(saved.settings) | settings))
         return agent
 
-    def close(self) -> None:
-        self._closing.close()
+    def _state(self) -> dict[str, Any]:
+        return {"saved": self.checkpoint, "learning": self.learning, "frozen": self._frozen_episodes}
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def _restore(
+        self, device: str | Device, saved: Checkpoint, learning: bool = True, frozen: int = 0
+    ) -> None:
+        spaces = saved.metadata["spaces"]
+        seen = _discrete(spaces["states"]) if "states" in spaces else Box(-1, 1, (spaces["dimensions"],))
+        Agent.__init__(self, seen, _discrete(spaces["actions"]), device, **saved.settings)
+        self.metadata, self.learning, self._frozen_episodes = saved.metadata, learning, frozen
+        self.chip.load(saved.tensors)
 
     def _generator(self, stream: int, position: int, seed: int | None) -> np.random.Generator:
         return np.random.default_rng((self.settings.seed, stream, position) if seed is None else seed)
@@ -217,7 +222,7 @@ class Agent:
 
 def own_settings(values: dict[str, Any]) -> dict[str, Any]:
     """Those of a gym run's settings that an Agent takes."""
-    return {key: values[key] for key in AgentSettings.model_fields.keys() & values.keys() - {"init"}}
+    return {key: values[key] for key in AgentSettings.model_fields.keys() & values.keys()}
 
 
 def _in_words(spaces: dict[str, Any]) -> str:

@@ -1,45 +1,54 @@
-"""A classifier that learns on the chip, sample by sample, inside a user's own program."""
+"""A classifier that learns on the chip: sample by sample in a user's own program, or by epochs in a task."""
 
-import math
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spikeloom import formats
 from spikeloom.chip import Chip
+from spikeloom.core import plugins
 from spikeloom.core.checkpoint import Checkpoint
-from spikeloom.core.errors import InputError, SpikeloomError
+from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike
+from spikeloom.core.interruption import Uninterrupted
 from spikeloom.core.settings import nearest, validated
 from spikeloom.data import limits
-from spikeloom.data.intake import Intake
-from spikeloom.data.samples import class_key, class_name, class_numbers, typed
+from spikeloom.data.preprocessing import IntensityPreprocessor
+from spikeloom.data.samples import class_key, class_name, class_numbers, plain_label
 from spikeloom.data.scaling import Scaling
-from spikeloom.link import Device, connected
-from spikeloom.rules.spike_bp import initial_tensors, packets
-from spikeloom.runs.folder import refuse_existing
-from spikeloom.runs.metrics import METRICS
-from spikeloom.tasks.classifying import design
-from spikeloom.tasks.classifying.blocks import MOST_BYTES
-from spikeloom.tasks.classifying.settings import ClassifierSettings
-from spikeloom.tasks.images import ImagesTask
-from spikeloom_overlay.isa import ONE
+from spikeloom.design.catalog import RuleLike, find_rule, relocate
+from spikeloom.design.description import Description
+from spikeloom.design.design import Design
+from spikeloom.design.settings import ClassifierSettings
+from spikeloom.layers.packets import SEED_STRIDE, first_seed
+from spikeloom.link import Device
+from spikeloom.models.model import Model
+from spikeloom.rules import ONE, Rule
+
+MOST_BYTES = 400_000  # of a packet: it suits a MicroPython board's heap
+
+ScalingLike = Scaling | tuple[ArrayLike, ArrayLike]
 
 
-class Classifier:
-    """Spike-BP with no epochs: each call to `learn` goes on from the last.
+class Classifier(Model):
+    """Learns with no epochs: each call to `learn` goes on from the last. Threads may share one.
 
-    `inputs` is a number, or a picture's (height, width) or (height, width, channels). `classes` is a number
-    or the classes' names. `uint8` inputs are intensities as they stand. Others need a `scaling`, which is
-    `(low, high)` or a `Scaling`, or else `examples`: unlabelled samples to fit one to, which also set the
-    learning rates. Further keywords are settings of `spikeloom train images`, such as `time_steps`.
+    Args:
+        inputs: A number, or a picture's (height, width) or (height, width, channels).
+        classes: A number, or the labels. Answers are in the labels' own type.
+        net: The hidden layers, such as "192-128". Default: one that fits.
+        device: `twin`, `rtl`, `tcp://HOST`, `serial://PORT`, or an open `Device`.
+        rule: A rule's name, its class, or the Python file that defines it.
+        seed: Seeds the weights and the noise.
+        rate: Multiplies every layer's learning rate.
+        scaling: `(low, high)` or a `Scaling`. With none, and no `examples`, inputs are `uint8` intensities.
+        examples: Unlabelled samples, which fit the scaling and suit the learning rates to the data.
+        **settings: Others of `spikeloom train images`, such as `time_steps`, and those of the rule.
     """
-
-    _chip: Chip | None  # None once closed
 
     def __init__(
         self,
@@ -48,55 +57,86 @@ class Classifier:
         net: str | None = None,
         device: str | Device = "twin",
         *,
+        rule: RuleLike = "spike-bp",
         seed: int = 0,
         rate: float = 1.0,
-        scaling: Scaling | tuple[ArrayLike, ArrayLike] | None = None,
+        scaling: ScalingLike | None = None,
         examples: ArrayLike | None = None,
         **settings: Any,
     ) -> None:
-        chosen = _settings({"seed": seed, "rate": rate, **settings, **({} if net is None else {"net": net})})
-        facts, intensities = _input_facts(inputs, scaling, examples)
-        facts["classes"] = _classes(classes)
-        with ExitStack() as closing:
-            link = closing.enter_context(connected(device))
-            network = design.fitting_network(chosen, facts, link.lanes)
-            choices = design.open_choices(chosen, network, intensities)
-            chosen = chosen.model_copy(update=choices | {"net": str(network)})
-            self._start(Checkpoint("images", chosen.model_dump(mode="json"), {}, facts), link, "")
-            self._closing = closing.pop_all()
+        chosen = _settings(find_rule(rule), {"seed": seed, "rate": rate, **settings}, net)
+        labels, (preprocessor, batch) = _labels(classes), _preprocessor(inputs, scaling, examples)
+        description = Description(preprocessor=preprocessor, classes=[*map(plain_label, labels)])
+        with self._opening(device) as link:
+            design = Design(chosen, description, link.lanes)
+            design = replace(design, settings=chosen.model_copy(update=design.choices(batch)))
+            self._start(link, design, design.rule(), labels)
+            self.chip.load(self.initial_tensors())
 
     @classmethod
-    def load(cls, path: PathLike, device: str | Device = "twin", *, scaling: Any = None) -> Self:
-        """Open what `save` wrote, a run folder of images or events, or a .loom or .nir file.
+    def load(
+        cls,
+        path: PathLike,
+        device: str | Device = "twin",
+        *,
+        scaling: ScalingLike | None = None,
+        rule: RuleLike | None = None,
+    ) -> Self:
+        """Open a stored classifier, which goes on learning by its own rule.
 
-        A `scaling` takes the place of the stored one.
+        Args:
+            path: What `save` wrote, a run folder, or a .loom or .nir file.
+            device: As for a new one.
+            scaling: Takes the place of the stored one.
+            rule: Where its rule is, if that is neither built in nor in a file that you have named before.
         """
-        saved, model = Checkpoint.read(path), cls.__new__(cls)
-        if scaling is not None and "shape" in saved.facts:
-            saved.facts["scaling"] = _input_facts(saved.facts["shape"], scaling, None)[0]["scaling"]
-        with ExitStack() as closing:
-            model._start(saved, closing.enter_context(connected(device)), path)
-            model._closing = closing.pop_all()
+        model = cls.__new__(cls)
+        model._restore(device, formats.load(path, rule), where=path, scaling=scaling)
+        return model
+
+    @classmethod
+    def from_design(cls, device: Device, design: Design, rule: Rule) -> Self:
+        """A classifier for a task, which has chosen its design and loads its tensors.
+
+        Args:
+            device: An open one.
+            design: Its settings and description.
+            rule: Compiled for them.
+        """
+        model = cls.__new__(cls)
+        model._start(device, design, rule, design.description.classes)
         return model
 
     def learn(self, x: Any, y: Any) -> Any:
-        """Learn one sample or a batch, in order. Returns what it predicted for each before learning it."""
-        samples, _ = self._encode(x)
+        """Learn in order, and return what was predicted for each sample before it was learnt.
+
+        Args:
+            x: One sample or a batch.
+            y: Its label, or one for each.
+        """
+        samples, _ = self.description.preprocessor.batch(x)
         is_single = np.ndim(y) == 0
-        labels = [y] if is_single else np.ravel(y).tolist()
+        labels = [y] if is_single else np.ravel(np.asarray(y, object))
         if len(labels) != len(samples):
             raise InputError(f"There are {len(samples)} samples and {len(labels)} labels. Give one for each.")
-        scores = self._run(samples, np.array([self._number(label) for label in labels]))
-        return self._guesses(scores, is_single)
+        return self._guesses(self._run(samples, np.array([*map(self._number, labels)])), is_single)
 
     def predict(self, x: Any) -> Any:
-        """The class of one sample, or an array with the class of each in a batch."""
-        samples, is_single = self._encode(x)
+        """The class of one sample, or an array with the class of each.
+
+        Args:
+            x: One sample or a batch.
+        """
+        samples, is_single = self.description.preprocessor.batch(x)
         return self._guesses(self._run(samples), is_single)
 
     def scores(self, x: Any) -> np.ndarray:
-        """The output of each class: near 1 for the one that the network is sure of, 0 or less for others."""
-        samples, is_single = self._encode(x)
+        """The output of each class: near 1 for the one that the network is sure of, 0 or less for others.
+
+        Args:
+            x: One sample or a batch.
+        """
+        samples, is_single = self.description.preprocessor.batch(x)
         scores = self._run(samples) / ONE
         return scores[0] if is_single else scores
 
@@ -107,145 +147,139 @@ class Classifier:
 
     @rate.setter
     def rate(self, rate: float) -> None:
-        packets.header(rate=rate)  # refuses what a packet cannot carry
+        self.rule.packets.header(rate=rate)  # refuses what a packet cannot carry
         self._rate = float(rate)
 
     @property
-    def weights(self) -> dict[str, np.ndarray]:
-        """The named tensors, read from the engine, in units of 2^-16 thresholds."""
-        return self._open_chip().save()
+    def metadata(self) -> dict[str, Any]:
+        """Its description as it is stored."""
+        return self.description.but(learned=self.learned, rate=self._rate).metadata
 
     @property
     def checkpoint(self) -> Checkpoint:
-        facts = self.facts | {"learned": self.learned, "rate": self._rate}
-        return Checkpoint(self.origin.task, self.origin.settings, self.weights, facts)
+        with self.chip.resident():
+            return Checkpoint(self._task, dict(self.stored_settings), self.weights, self.metadata)
 
-    def save(self, path: PathLike) -> None:
-        """Write a folder, or a .loom or .nir file. An earlier save is replaced; a run folder is refused."""
-        from spikeloom.workflows.exporting import WRITERS
+    def initial_tensors(self) -> dict[str, np.ndarray]:
+        """The weights that it had before it learnt anything."""
+        return self.rule.initial_tensors(np.random.default_rng(self.settings.seed))
 
-        if writer := WRITERS.get(Path(path).suffix.lower()):
-            return writer(Path(path), self.checkpoint, self.rule.lanes)
-        if Path(path).is_file() or Path(path, METRICS).exists():
-            refuse_existing(path)
-        self.checkpoint.write(path)
-        return None
+    def next_header(self, rate: float, *, scores: bool = False, ahead: int = 0) -> list[int]:
+        """A packet's header. Noise follows `learned`, so batches of any size give the same weights.
 
-    def close(self) -> None:
-        self._chip = None
-        self._closing.close()
+        Args:
+            rate: That of the packet.
+            scores: Whether the reply holds them.
+            ahead: How many samples will have been learnt before it, beyond `learned`.
+        """
+        seed = self._first_seed + (self.learned + ahead) * SEED_STRIDE
+        return self.rule.packets.header(seed, rate, scores=scores)
 
-    def __enter__(self) -> Self:
-        return self
+    def _start(self, device: Device, design: Design, rule: Rule, labels: Sequence[Any]) -> None:
+        self.settings, self.description, self.rule = design.settings, design.description, rule
+        self.device, self.classes, self.learned = device, list(labels), self.description.learned
+        self.rate = self.settings.rate if self.description.rate is None else self.description.rate
+        self._task, self.stored_settings = "images", self.settings.model_dump(mode="json")
+        self._numbers = {label: number for number, label in enumerate(labels)}
+        is_uniform = len({*map(type, labels)}) == 1 and isinstance(labels[0], int | float | str)
+        self._answers = np.array(labels, type(labels[0]) if is_uniform else object)
+        self._first_seed = first_seed(self.settings.seed)
+        self._chip = Chip(device, rule.compiled)
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def _state(self) -> dict[str, Any]:
+        rule = type(self.rule)
+        return {
+            "saved": self.checkpoint,
+            "labels": self.classes,
+            "rule": self.settings.rule if plugins.file_of(rule) else rule,
+        }
 
-    def _start(self, saved: Checkpoint, device: Device, where: object) -> None:
-        self.settings, self.rule = design.saved_rule(saved, device.lanes, where)
-        self.origin, self.device, network = saved, device, self.rule.network
-        self.facts = {key: value for key, value in saved.facts.items() if key != "nir"}
-        self.classes: list[Any] = self.facts["classes"]
-        self.learned: int = self.facts.get("learned", 0)  # samples; it seeds the next one's noise
-        self.rate = self.facts.get("rate", self.settings.rate)
-        self._intake, self._numbers = (
-            Intake.from_facts(self.facts),
-            {c: n for n, c in enumerate(self.classes)},
-        )
-        self._first_seed = packets.sample_seed(self.settings.seed, 0)
-        # Event samples vary in length, so this allows for the longest.
-        self._batch = max(1, MOST_BYTES // (self._intake.inputs * (4 * network.steps) ** network.events + 64))
-        self._chip = Chip(device, self.rule.compiled)
-        tensors = saved.tensors or initial_tensors(network, self.rule.recipe, self.settings.seed)
-        self._chip.load({name: tensors[name] for name in network.tensor_shapes})
-
-    def _open_chip(self) -> Chip:
-        if self._chip is None:
-            raise SpikeloomError("This classifier is closed. Use it inside its `with` block.")
-        return self._chip
-
-    def _encode(self, x: Any) -> tuple[np.ndarray, bool]:
-        """A batch as packets take it, and whether it was given as a single sample."""
-        if self.rule.network.events:
-            from spikeloom.data.binning import Binning
-
-            is_single = not isinstance(x, list | tuple)
-            items = np.fromiter([x] if is_single else x, object)
-            return Binning.from_facts(self.facts).spikes(items)[0], is_single
-        x, inputs = np.asarray(x), self._intake.inputs
-        if x.shape[:1] == (0,):
-            return np.empty((0, inputs), np.uint8), False
-        is_single = x.ndim < 2 or math.prod(x.shape[1:]) != inputs
-        if (is_single and x.size != inputs) or x.dtype == object:
-            raise InputError(
-                f"x has the shape {x.shape}. Give {inputs:,} numbers, or a batch of such samples."
-            )
-        if x.dtype != np.uint8 and "scaling" not in self.facts:
-            raise InputError(
-                f"Inputs of type {x.dtype} need a scaling. Pass scaling=(low, high) or examples=x, "
-                "or give uint8 intensities."
-            )
-        return self._intake.intensities(np.atleast_1d(x)[None] if is_single else x, "x"), is_single
+    def _restore(
+        self,
+        device: str | Device,
+        saved: Checkpoint,
+        *,
+        where: object = "The model",
+        scaling: ScalingLike | None = None,
+        labels: Sequence[Any] = (),
+        rule: RuleLike | None = None,
+    ) -> None:
+        if rule:
+            relocate(saved, rule)
+        with self._opening(device) as link:
+            design = Design.read(saved, link.lanes, where)
+            if scaling is not None:
+                rescaled = _rescaled(design.description.preprocessor, scaling)
+                design = replace(design, description=design.description.but(preprocessor=rescaled))
+            self._start(link, design, design.rule(saved.tensors), labels or design.description.classes)
+            self._task, self.stored_settings = saved.task, saved.settings | {"rule": self.settings.rule}
+            self.chip.load(saved.tensors)
 
     def _number(self, label: Any) -> int:
         number = self._numbers.get(label.item() if hasattr(label, "item") else label)
-        return class_numbers([class_name(label)], self.classes)[0] if number is None else number
+        return class_numbers([class_name(label)], self.description.classes)[0] if number is None else number
 
     def _run(self, samples: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
-        device, network = self._open_chip().device, self.rule.network
-        scores = np.empty((len(samples), network.classes), np.int32)
-        for start in range(0, len(samples), self._batch):
-            part = slice(start, start + self._batch)
-            count, seed = (
-                len(scores[part]),
-                (self._first_seed + self.learned * packets.SEED_STRIDE) % (1 << 32),
-            )
-            head = packets.header(seed, 0 if labels is None else self._rate, scores=True)
-            packet = packets.packet(network, samples[part], 0 if labels is None else labels[part], head)
-            reply = device.call(packet, packets.reply_words(network, count, scores=True))
-            scores[part] = packets.read_reply(network, reply).scores
-            self.learned += 0 if labels is None else count
+        packets, rate = self.rule.packets, 0 if labels is None else self._rate
+        scores = np.empty((len(samples), len(self.classes)), np.int32)
+        size = max(1, MOST_BYTES // packets.record_bytes)
+        with self.chip.resident() as device:
+            for start in range(0, len(samples), size):
+                part = samples[start : start + size]
+                numbers = 0 if labels is None else labels[start : start + size]
+                packet = packets.packet(part, numbers, self.next_header(rate, scores=True))
+                # `learned` must count all that the weights hold.
+                with nullcontext() if labels is None else Uninterrupted():
+                    reply = device.call(packet, packets.reply_words(len(part), scores=True))
+                    self.learned += 0 if labels is None else len(part)
+                scores[start : start + size] = packets.reply(reply).scores
         return scores
 
     def _guesses(self, scores: np.ndarray, is_single: bool) -> Any:
-        return self.classes[scores.argmax()] if is_single else np.array(self.classes)[scores.argmax(axis=1)]
+        return self.classes[scores.argmax()] if is_single else self._answers[scores.argmax(axis=1)]
 
 
-def _settings(given: dict[str, Any]) -> ClassifierSettings:
-    recipes = ImagesTask.recipes
-    if (name := given.get("recipe", "tuned")) not in recipes:
-        raise InputError(f"There is no recipe {name}. {nearest(name, recipes)}")
-    recipe = {key: value for key, value in recipes[name].items() if key in ClassifierSettings.model_fields}
-    return validated(ClassifierSettings, {**recipe, "jitter": 0, **given})
+def _settings(rule: type[Rule], given: dict[str, Any], net: str | None) -> ClassifierSettings:
+    if (name := given.setdefault("recipe", next(iter(rule.recipes)))) not in rule.recipes:
+        raise InputError(f"The rule {rule.name} has no recipe {name}. {nearest(name, rule.recipes)}")
+    recipe = ClassifierSettings.own(rule, rule.recipes[name])
+    return ClassifierSettings.under(
+        rule, recipe | {"jitter": 0} | given | ({} if net is None else {"net": net})
+    )
 
 
-def _classes(classes: int | Sequence[Any]) -> list[Any]:
-    count = int(classes) if isinstance(classes, int | np.integer) else len(classes)
-    limits.check(count, limits.CLASSES, "Classes", "Use fewer.")
-    names = [*map(class_name, range(count) if isinstance(classes, int | np.integer) else classes)]
-    if len({*map(class_key, names)}) < count:
+def _labels(classes: int | Sequence[Any]) -> list[Any]:
+    labels = range(classes) if isinstance(classes, int | np.integer) else classes
+    limits.check(len(labels), limits.CLASSES, "Classes", "Use fewer.")
+    labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    if min(len({*map(class_key, labels)}), len({*map(plain_label, labels)})) < len(labels):
         raise InputError("A class is named twice. Give each class once, not the label of every sample.")
-    return typed(names)
+    return labels
 
 
-def _input_facts(inputs: Any, scaling: Any, examples: Any) -> tuple[dict[str, Any], np.ndarray | None]:
-    """The shape and any scaling, and the examples' intensities."""
+def _preprocessor(
+    inputs: Any, scaling: Any, examples: Any
+) -> tuple[IntensityPreprocessor, np.ndarray | None]:
+    """With the examples' intensities."""
     shape = tuple(np.ravel(inputs).tolist())
     if not 1 <= len(shape) <= 3 or not all(isinstance(side, int) and side > 0 for side in shape):
         raise InputError(
             f"inputs is {inputs!r}. Give a number, (height, width) or (height, width, channels)."
         )
-    intake = Intake((*shape, 1) if len(shape) == 2 else shape)
-    values = None if examples is None else intake.values(np.asarray(examples), "examples")
-    if scaling is None and values is not None and values.dtype != np.uint8:
-        scaling = Scaling.fit(values)
-    if scaling is None:
-        return {"shape": list(intake.shape)}, values
+    preprocessor = IntensityPreprocessor(shape=(*shape, 1) if len(shape) == 2 else shape)
+    preprocessor = preprocessor if scaling is None else _rescaled(preprocessor, scaling)
+    if examples is None:
+        return preprocessor, None
+    values = preprocessor.values(np.asarray(examples), "examples")
+    if scaling is None and values.dtype == np.uint8:
+        return preprocessor, values
+    return preprocessor.fitted(values, "examples", preprocessor.scaling)
+
+
+def _rescaled(preprocessor: Any, scaling: Any) -> IntensityPreprocessor:
+    if preprocessor.events:
+        raise InputError("A network for events takes no scaling.")
     if not isinstance(scaling, Scaling | tuple | list | np.ndarray):
         raise InputError(f"scaling is {scaling!r}. Give (low, high): the values that become 0 and 255.")
-    intake = replace(intake, scaling=scaling if isinstance(scaling, Scaling) else Scaling.between(*scaling))
-    if not intake.scaling.covers(intake.shape):
-        raise InputError(
-            f"The scaling is for {len(intake.scaling.gain)} values, but a sample has {intake.inputs}."
-        )
-    return intake.to_facts(), None if values is None else intake.scaling(values)
+    scaling = scaling if isinstance(scaling, Scaling) else Scaling.between(*scaling)
+    return validated(IntensityPreprocessor, dict(preprocessor) | {"scaling": scaling})

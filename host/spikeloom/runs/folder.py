@@ -26,7 +26,11 @@ RUN_FILES = (SUMMARY, REPORT, TRAJECTORIES, *ENERGY_FILES, CHECKPOINT, INITIAL, 
 
 
 class Run:
-    """A run folder, for reading. In a notebook it displays its report."""
+    """A run folder, for reading. In a notebook it displays its report.
+
+    Args:
+        path: The folder.
+    """
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)

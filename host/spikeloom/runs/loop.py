@@ -1,10 +1,8 @@
 """The training loop: blocks of learning, with their metrics, progress and checkpoints."""
 
 import signal
-import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -12,6 +10,7 @@ from typing import Any
 
 from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import SpikeloomError
+from spikeloom.core.interruption import Interruption
 from spikeloom.core.progress import Progress
 from spikeloom.power import PowerLog
 from spikeloom.runs.metrics import Mark, MetricsLog
@@ -60,7 +59,7 @@ class Loop:
         position.metrics = self._metrics.commit()
         settings = task.settings.model_dump(mode="json")
         saved = Checkpoint(
-            task.name, settings, dict(task.chip.save()), task.facts, task.state, asdict(position)
+            task.name, settings, dict(task.chip.save()), task.metadata, task.state, asdict(position)
         )
         saved.write(self.folder)
 
@@ -71,7 +70,7 @@ class Loop:
         due = self.clock() + position.checkpoint_seconds
         recent: list[float] = []
         with (
-            _stop_requests() as stop,
+            Interruption(signal.SIGINT, signal.SIGTERM) as stop,
             PowerLog(
                 position.meter,
                 task.device,
@@ -82,7 +81,7 @@ class Loop:
             ) as power,
             Progress(task.name, task.total, unit=task.unit, done=position.done) as bar,
         ):
-            while position.done < task.total and not stop.is_set():
+            while position.done < task.total and not stop.requested:
                 if (value := self._learn_block().get(task.curve.key)) is not None:
                     recent = [*recent[1 - SHOWN_BLOCKS :], value]
                 power.poll()
@@ -93,7 +92,7 @@ class Loop:
                     pause = (self.clock() - now) / SAVING_SHARE if position.checkpoint_seconds else 0
                     due = self.clock() + max(position.checkpoint_seconds, pause)
         self.save()
-        if stop.is_set():
+        if stop.requested:
             raise KeyboardInterrupt
         return power.summary(position.counters)
 
@@ -118,23 +117,3 @@ class Loop:
 
 def _added(totals: Mapping[str, int], counts: Mapping[str, int]) -> dict[str, int]:
     return {**totals, **{name: totals.get(name, 0) + count for name, count in counts.items()}}
-
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C or SIGTERM into an event, so that the block ends and is saved."""
-    stop = threading.Event()
-
-    def request(*_: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    previous = {number: signal.signal(number, request) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

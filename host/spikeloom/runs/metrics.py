@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spikeloom.core.checkpoint import JOURNAL
 from spikeloom.core.errors import InputError, SpikeloomError
 from spikeloom.core.files import csv_writer, write_atomically
 
 METRICS = "metrics.csv"
-JOURNAL = "metrics.journal"
 
 History = dict[str, np.ndarray]  # the columns of metrics.csv; an empty cell is NaN
 

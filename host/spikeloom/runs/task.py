@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from spikeloom.core.checkpoint import Checkpoint
+from spikeloom.core.errors import InputError
 from spikeloom.core.progress import say
 from spikeloom.core.score import Score
 from spikeloom.core.settings import validated
@@ -29,12 +30,19 @@ defined_tasks: dict[str, type[Task]] = {}
 
 @dataclass(frozen=True)
 class Block:
-    """What one block of learning did. It becomes a row of metrics.csv."""
+    """What one block of learning did. It becomes a row of metrics.csv.
 
-    count: int  # in the task's unit
+    Args:
+        count: Its size, in the task's unit.
+        metrics: The row's own columns.
+        steps: Those of the world, where the unit is an episode.
+        updated: The samples that changed weights. None if all did.
+    """
+
+    count: int
     metrics: Mapping[str, float | None]
-    steps: int | None = None  # of the world, where the unit is an episode
-    updated: int | None = None  # samples that changed weights; None if all did
+    steps: int | None = None
+    updated: int | None = None
 
     @property
     def work(self) -> int:
@@ -44,12 +52,19 @@ class Block:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """How the network did with learning off."""
+    """How the network did with learning off.
+
+    Args:
+        scores: The results, by their keys in summary.json.
+        count: The samples, or steps of the world.
+        trajectories: The x, y rows of each episode.
+        details: Whatever the task's own pictures need.
+    """
 
     scores: Mapping[str, Any]
-    count: int  # samples, or steps of the world
-    trajectories: Sequence[np.ndarray] = ()  # the x, y rows of each episode
-    details: Mapping[str, Any] = field(default_factory=dict)  # for the task's own pictures
+    count: int
+    trajectories: Sequence[np.ndarray] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -66,7 +81,15 @@ class Activity:
 
 @dataclass(frozen=True)
 class Picture:
-    name: str  # of its file, without .png
+    """A figure for the report.
+
+    Args:
+        name: That of its file, without .png.
+        caption: Shown above it.
+        figure: From Matplotlib.
+    """
+
+    name: str
     caption: str
     figure: Figure
 
@@ -76,6 +99,12 @@ class Task(ABC, Generic[S]):
 
     A block of learning may depend only on the settings, its position, the named tensors and `state`.
     That is what lets a run go on from any checkpoint, on any device, to the same weights.
+
+    Args:
+        settings: Of its `settings_type`.
+        device: The open engine.
+        origin: The stored network that it starts from, if any.
+        learning: False if it will only be scored.
     """
 
     name: ClassVar[str]
@@ -102,13 +131,30 @@ class Task(ABC, Generic[S]):
         defined_tasks[cls.name] = cls
 
     @classmethod
+    def admit(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Sees the settings that the user gave in person. Only these may name code that has not run before.
+
+        Args:
+            given: Those settings, and none from a file.
+        """
+        return given
+
+    @classmethod
     def recipes_for(cls, values: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
-        """The recipes that go with these settings. The first is the default."""
-        return {"tuned": cls.recipes["tuned"], **cls.recipes} if "tuned" in cls.recipes else cls.recipes
+        """The recipes that go with these settings. The first is the default.
+
+        Args:
+            values: The settings that were given or inherited, not yet checked.
+        """
+        return dict(sorted(cls.recipes.items(), key=lambda recipe: recipe[0] != "tuned"))
 
     @classmethod
     def settings_from(cls, values: Mapping[str, Any]) -> Settings:
-        """The checked settings, or an InputError about the first that is wrong."""
+        """The checked settings, or an InputError about the first that is wrong.
+
+        Args:
+            values: The settings by name.
+        """
         return validated(cls.settings_type, values)
 
     def __init__(
@@ -116,9 +162,9 @@ class Task(ABC, Generic[S]):
     ) -> None:
         self.settings = settings
         self.device = device
-        self.origin = origin  # the network that this one starts from
+        self.origin = origin
         self.learning = learning
-        self.facts: dict[str, Any] = dict(origin.facts) if origin else {}  # JSON, kept with the network
+        self.facts: dict[str, Any] = dict(origin.metadata) if origin else {}  # JSON, kept with the network
         self.state: dict[str, Any] = {}  # JSON values and arrays that outlive a block
         self.notes: list[str] = []
 
@@ -132,37 +178,95 @@ class Task(ABC, Generic[S]):
 
     @abstractmethod
     def learn(self, done: int) -> Block:
-        """Learn one block, about a second's worth or less, after `done` units."""
+        """Learn one block, about a second's worth or less, and say what it did.
+
+        Args:
+            done: The units learnt so far.
+        """
 
     @abstractmethod
     def evaluate(self) -> Evaluation:
         """Score the network on the chip, with learning off."""
 
     def validate(self, done: int) -> Mapping[str, float | None]:
-        """More metrics after a block. What the engine does here is not counted as learning."""
+        """More metrics after a block. What the engine does here is not counted as learning.
+
+        Args:
+            done: The units learnt so far.
+        """
         return {}
 
     def summarise(self, history: History, learning: Activity, scoring: Activity) -> Mapping[str, Any]:
-        """More keys for summary.json."""
+        """More keys for summary.json.
+
+        Args:
+            history: The metrics, by column.
+            learning: The engine's counters while it learnt.
+            scoring: The same while it was scored.
+        """
         return {}
 
     def pictures(self, history: History, evaluation: Evaluation) -> Iterator[Picture]:
+        """Figures for the report.
+
+        Args:
+            history: The metrics, by column.
+            evaluation: What `evaluate` returned.
+        """
         return iter(())
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What is stored with the network: `facts`, and the description of any model that the task drives."""
+        return self.facts
 
     @property
     def work_unit(self) -> str:
         return "sample" if self.unit == "sample" else "step"
 
+    def load(self, trained: Mapping[str, np.ndarray]) -> None:
+        """Load the initial tensors, with trained ones in their place where there are any.
+
+        Args:
+            trained: The tensors of a stored network, or none.
+        """
+        held = self.chip.compiled.tensors
+        kept = {name: values for name, values in trained.items() if name in held}
+        if trained and not kept:
+            raise InputError(
+                f"The saved network has the tensors {', '.join(trained)}, "
+                f"but these settings need {', '.join(held)}. Use the settings that it was trained with."
+            )
+        for name, values in kept.items():
+            if np.shape(values) != held[name].shape:
+                raise InputError(
+                    f"The saved network's {name} has the shape {np.shape(values)}, but these settings "
+                    f"need {held[name].shape}. Keep to its layers and its kind of data."
+                )
+        self.chip.load({**self.initial_tensors(), **kept})
+
     def rng(self, *position: int) -> np.random.Generator:
-        """A generator that depends only on the seed and on `position`."""
+        """A generator that depends only on the seed and on a position.
+
+        Args:
+            *position: Any whole numbers, such as a stream and `done`.
+        """
         return np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=position))
 
     def settle(self, **chosen: Any) -> None:
-        """Record settings that the task chose by itself."""
+        """Record settings that the task chose by itself.
+
+        Args:
+            **chosen: Their values.
+        """
         self.settings = self.settings.model_copy(update=chosen)
 
     def say(self, note: str) -> None:
-        """Tell the user something, now and in the report."""
+        """Tell the user something, now and in the report.
+
+        Args:
+            note: A sentence or two.
+        """
         if note not in self.notes:
             self.notes.append(note)
             say(note)

@@ -1,8 +1,7 @@
-"""Spike-BP on event recordings, which reach the engine as AER words."""
+"""A classifier on event recordings, which reach the engine as AER words."""
 
-import math
-from dataclasses import asdict, replace
-from typing import Annotated, Any, ClassVar
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -11,16 +10,12 @@ from spikeloom.core.errors import InputError
 from spikeloom.data import recordings
 from spikeloom.data.binning import Binning, Polarity, survey
 from spikeloom.data.limits import SENSOR_SIDE
+from spikeloom.data.preprocessing import EventPreprocessor
 from spikeloom.data.samples import Samples, Splits
 from spikeloom.data.sources import existing
+from spikeloom.layers import Dense, parse_layers
 from spikeloom.runs.settings import NameOrPath
-from spikeloom.tasks.classifying.settings import (
-    Size,
-    TrainingSettings,
-    also_in_memory,
-    pair,
-    recipe_settings,
-)
+from spikeloom.tasks.classifying.settings import Size, TrainingSettings, also_in_memory, pair
 from spikeloom.tasks.classifying.task import ClassifyingTask
 
 Data = Annotated[str | None, NameOrPath(), also_in_memory(recordings.keep_recordings)]
@@ -45,9 +40,6 @@ class EventsSettings(TrainingSettings):
 class EventsTask(ClassifyingTask[EventsSettings]):
     name = "events"
     settings_type = EventsSettings
-    recipes: ClassVar[dict[str, dict[str, Any]]] = {
-        name: recipe_settings(name) for name in ("tuned", "paper")
-    }
     flags = (*ClassifyingTask.flags, "window_ms", "pool", "polarity", "sensor")
     network_settings = (*ClassifyingTask.network_settings, "sensor", *BINNING_SETTINGS)
     eval_settings = (*ClassifyingTask.eval_settings, "sensor", *BINNING_SETTINGS)
@@ -55,7 +47,7 @@ class EventsTask(ClassifyingTask[EventsSettings]):
     def find_splits(self, data: str) -> Splits:
         return recordings.find_splits(existing(data))
 
-    def choose_input(self, samples: Samples) -> None:
+    def choose_input(self, samples: Samples, stored: Any) -> EventPreprocessor:
         settings = self.settings
         sensor, window_ms = pair(settings.sensor) if settings.sensor else None, settings.window_ms
         if sensor is None or window_ms is None:
@@ -64,22 +56,22 @@ class EventsTask(ClassifyingTask[EventsSettings]):
         binning = Binning(
             sensor, settings.time_steps, window_ms, settings.start_ms, polarity=settings.polarity
         )
-        binning = (
-            replace(binning, pool=settings.pool) if settings.pool else binning.pooled_to(self._most_inputs())
-        )
-        self.adopt_shape(binning.shape)
-        if tuple(self.facts.setdefault("shape", binning.shape)) != binning.shape:
+        if settings.pool:
+            binning = replace(binning, pool=settings.pool)
+        else:
+            binning = binning.pooled_to(max(2, stored.inputs) if stored else self._most_inputs())
+        if stored and (shape := self.adopted_shape(stored, binning.shape)) != binning.shape:
             raise InputError(
-                f"These recordings give inputs of {binning.shape}, but the network takes "
-                f"{tuple(self.facts['shape'])}. Use the sensor, pool and polarity that it learnt with."
+                f"These recordings give inputs of {binning.shape}, but the network takes {shape}. "
+                "Use the sensor, pool and polarity that it learnt with."
             )
-        self._use(replace(binning, events_per_spike=settings.events_per_spike or 1))
-        self._thinning_is_open = settings.events_per_spike is None and self.origin is None
+        self._thinning_is_open = settings.events_per_spike is None and not stored
+        return self._use(replace(binning, events_per_spike=settings.events_per_spike or 1))
 
     def encode(self, samples: Samples) -> np.ndarray:
         if self._thinning_is_open:  # only now is it known that the inputs are few enough to count
-            self._use(self.binning.thinned_for(samples.items))
-            self._thinning_is_open = False
+            thinned = self._use(self.binning.thinned_for(samples.items))
+            self.description, self._thinning_is_open = self.description.but(preprocessor=thinned), False
         binning = self.binning
         spikes, used = binning.spikes(samples.items)
         self.say(
@@ -89,15 +81,11 @@ class EventsTask(ClassifyingTask[EventsSettings]):
         )
         return spikes
 
-    def spikes(self, encoded: np.ndarray) -> np.ndarray:
-        return encoded
-
-    def _use(self, binning: Binning) -> None:
-        self.binning, self.facts["binning"] = binning, asdict(binning)
-        chosen = {key: getattr(binning, key) for key in BINNING_SETTINGS}
+    def _use(self, binning: Binning) -> EventPreprocessor:
+        self.binning, chosen = binning, {key: getattr(binning, key) for key in BINNING_SETTINGS}
         self.settle(sensor="{}x{}".format(*binning.sensor), **chosen)
+        return EventPreprocessor(shape=binning.shape, binning=binning)
 
     def _most_inputs(self) -> int:
-        if "shape" in self.facts:
-            return max(2, math.prod(self.facts["shape"]))
-        return CONVOLVED_INPUTS if "c" in (self.settings.net or "").partition("-")[0] else DENSE_INPUTS
+        is_dense = not self.settings.net or isinstance(parse_layers(self.settings.net)[0], Dense)
+        return DENSE_INPUTS if is_dense else CONVOLVED_INPUTS

@@ -10,13 +10,14 @@ from spikeloom.core.errors import InputError
 from spikeloom.core.score import Score
 from spikeloom.models.agent import RECIPES, Agent, AgentSettings, own_settings
 from spikeloom.runs.metrics import History
+from spikeloom.runs.settings import Settings
 from spikeloom.runs.task import Activity, Block, Evaluation, Task
 
 DEFAULT_MAX_STEPS = 200
 SURVEYING, LEARNING, SCORING = range(3)  # streams of random numbers
 
 
-class GymSettings(AgentSettings):
+class GymSettings(AgentSettings, Settings):
     env: str | None = Field(
         None, description="A Gymnasium ID, such as CartPole-v1, or module:ID for your own."
     )
@@ -53,10 +54,10 @@ class GymTask(Task[GymSettings]):
         settings = own_settings(self.settings.model_dump())
         self.agent = Agent(self.env.observation_space, self.env.action_space, self.device, **settings)
         if self.facts:
-            self.agent.facts = self.facts
+            self.agent.metadata = self.facts
         while self.agent.surveying:
-            self._play(self.rng(SURVEYING, self.agent.facts["survey"]["steps"]), until_surveyed=True)
-        self.facts = self.agent.facts
+            self._play(self.rng(SURVEYING, self.agent.metadata["survey"]["steps"]), until_surveyed=True)
+        self.facts = self.agent.metadata
         self.chip, self.total = self.agent.learner.chip, self.settings.episodes
 
     def _make_env(self) -> gymnasium.Env:

@@ -40,7 +40,16 @@ def animate(
     quiet: bool = False,
     **settings: Any,
 ) -> Path:
-    """Write a GIF of up to 5,000 steps with the weights frozen. `settings` are those of `evaluate`."""
+    """Write a GIF of a lane run's drive, of up to 5,000 steps, next to what its camera sees.
+
+    Args:
+        run: A run of the lane task.
+        out: The GIF. Default: drive.gif in the run's folder.
+        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+        overwrite: Replace the GIF if it exists.
+        quiet: Show no notes.
+        **settings: Another scenario, lane, track or scale than the run's own.
+    """
     path = (
         Path(out) if out else Path(run, "drive.gif") if Path(run).is_dir() else Path(run).with_suffix(".gif")
     )

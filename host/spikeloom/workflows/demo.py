@@ -15,7 +15,10 @@ TASKS = ("images", "maze", "lane")
 def demo(out: PathLike | None = None, *, overwrite: bool = False, quiet: bool = False) -> list[Run]:
     """Learn pictures, a maze and a lane, offline. Each summary's `before` holds the untrained scores.
 
-    The runs and their common report.html go into `out`, by default a new folder under runs/.
+    Args:
+        out: The folder for the three runs and their report.html. Default: a new one under runs/.
+        overwrite: Replace the runs that the folder holds.
+        quiet: Show no progress.
     """
     folder = layout.new_folder("demo") if out is None else Path(out)
     for place in (*(folder / name for name in TASKS), folder):

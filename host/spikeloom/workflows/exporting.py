@@ -1,17 +1,13 @@
 """A trained classifier as a file: .loom for a board on its own, .nir for other tools."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
-from spikeloom.core.checkpoint import Checkpoint
+from spikeloom import formats
 from spikeloom.core.errors import InputError, SpikeloomError
 from spikeloom.core.files import PathLike
 from spikeloom.core.progress import quietly, say
-from spikeloom.tasks.classifying import design
+from spikeloom.design.catalog import RuleLike
 from spikeloom_fw.packets import LANES
-
-PRIVATE_SETTINGS = ("data", "test_data", "init")  # paths on this PC
 
 
 def export(
@@ -19,23 +15,33 @@ def export(
     file: PathLike,
     *,
     data: PathLike | None = None,
+    rule: RuleLike | None = None,
     lanes: int = LANES,
     overwrite: bool = False,
 ) -> dict[str, float]:
-    """Write the file. For .nir, returns the accuracy before and after the conversion.
+    """Write a classifier as .loom for a board on its own, or as .nir for other tools.
 
-    That is taken on `data`, or else on the run's own if it is still there.
+    For .nir, it returns the accuracy before and after the conversion.
+
+    Args:
+        run: A run folder, a saved classifier, or a .loom or .nir file.
+        file: The file to write. Its ending chooses the format.
+        data: What to score a .nir conversion on. Default: the run's own test data, if it is still there.
+        rule: The Python file of a rule that is not built in.
+        lanes: Those of the engine that will run a .loom file.
+        overwrite: Replace the file if it exists.
     """
     path = Path(file)
-    if path.suffix.lower() not in WRITERS:
-        raise InputError(f"Cannot tell which format {path} should have. End its name in .loom or .nir.")
+    if not formats.format_of(path):
+        endings = " or ".join(formats.endings())
+        raise InputError(f"Cannot tell which format {path} should have. Give a file that ends in {endings}.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another name, or give --overwrite.")
-    WRITERS[path.suffix.lower()](path, Checkpoint.read(run), lanes)
-    if path.suffix.lower() == ".loom":
+    formats.save(path, formats.load(run, rule), lanes)
+    if path.suffix.lower() != ".nir":
         return {}
     try:
-        return _accuracies(run, path, data)
+        return _accuracies(run, path, data, rule)
     except SpikeloomError as error:
         if data:
             raise
@@ -43,38 +49,15 @@ def export(
         return {}
 
 
-def _accuracies(run: PathLike, path: Path, data: PathLike | None) -> dict[str, float]:
+def _accuracies(run: PathLike, path: Path, data: PathLike | None, rule: RuleLike | None) -> dict[str, float]:
     from spikeloom.tasks.classifying.task import ClassifyingTask
     from spikeloom.workflows.opening import open_task
 
     changes: dict = {"data": data} if data else {}
-    with quietly(), open_task(run, learning=False, **changes) as task:
+    with quietly(), open_task(run, rule=rule, learning=False, **changes) as task:
         assert isinstance(task, ClassifyingTask)
         return {
             "engine_accuracy": task.test.accuracy(),
             "nir_accuracy": task.nir_accuracy(path),
             "nir_accuracy_if_reset_subtracts": task.nir_accuracy(path, subtract=True),
         }
-
-
-def _portable(saved: Checkpoint) -> Checkpoint:
-    settings = {key: value for key, value in saved.settings.items() if key not in PRIVATE_SETTINGS}
-    facts = {key: value for key, value in saved.facts.items() if key != "nir"}
-    return replace(saved, settings=settings, facts=facts)
-
-
-def _write_loom(path: Path, saved: Checkpoint, lanes: int) -> None:
-    from spikeloom.formats.loom import write_loom
-
-    settings, rule = design.saved_rule(saved, lanes, "The run")
-    learned, rate = saved.facts.get("learned", 0), saved.facts.get("rate", settings.rate)
-    write_loom(path, _portable(saved), rule, seed=settings.seed, learned=learned, rate=rate)
-
-
-def _write_nir(path: Path, saved: Checkpoint, lanes: int) -> None:
-    from spikeloom.formats.nir.exporting import write_nir
-
-    write_nir(path, _portable(saved), design.saved_rule(saved, lanes, "The run")[1].network)
-
-
-WRITERS: dict[str, Callable[[Path, Checkpoint, int], None]] = {".loom": _write_loom, ".nir": _write_nir}

@@ -1,16 +1,16 @@
 """Putting a task and its network on a device."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from spikeloom import formats
 from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike
 from spikeloom.core.settings import merged, nearest, spelled
+from spikeloom.design.catalog import RuleLike
 from spikeloom.link import Device, connected
 from spikeloom.runs.folder import INITIAL
 from spikeloom.runs.task import Task
@@ -23,13 +23,14 @@ def open_task(
     device: str | Device = "twin",
     *,
     task: TaskLike | None = None,
+    rule: RuleLike | None = None,
     learning: bool = True,
     untrained: bool = False,
     **changes: Any,
 ) -> Iterator[Task]:
     """A run's task, with its saved network loaded or, if `untrained`, the one that it started from."""
     path = Path(run)
-    saved = Checkpoint.read(path)
+    saved = formats.load(path, rule)
     kind = find_task(task) if task else task_of(saved)
     changes = spelled(changes, kind.settings_type)
     for key in changes.keys() - {*kind.eval_settings, "seed"}:
@@ -42,23 +43,5 @@ def open_task(
     with connected(device) as link:
         opened = kind(settings, link, origin, learning=learning)
         opened.prepare()
-        load_network(opened, origin.tensors if origin else {})
+        opened.load(origin.tensors if origin else {})
         yield opened
-
-
-def load_network(task: Task, trained: Mapping[str, np.ndarray]) -> None:
-    """Load the task's initial tensors, with trained ones in their place where there are any."""
-    held = task.chip.compiled.tensors
-    kept = {name: values for name, values in trained.items() if name in held}
-    if trained and not kept:
-        raise InputError(
-            f"The saved network has the tensors {', '.join(trained)}, "
-            f"but these settings need {', '.join(held)}. Use the settings that it was trained with."
-        )
-    for name, values in kept.items():
-        if np.shape(values) != held[name].shape:
-            raise InputError(
-                f"The saved network's {name} has the shape {np.shape(values)}, but these settings "
-                f"need {held[name].shape}. Keep to its layers and its kind of data."
-            )
-    task.chip.load({**task.initial_tensors(), **kept})

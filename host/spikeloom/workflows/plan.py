@@ -8,6 +8,7 @@ from typing import Any
 
 import tomli_w
 
+from spikeloom import formats
 from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike, read_toml
@@ -20,18 +21,21 @@ CONFIG_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Plan:
+class Request:
+    """What a run is asked to be."""
+
     task: type[Task]
     settings: Settings
     origin: Checkpoint | None  # what `init` names
 
 
-def make_plan(task: TaskLike, given: Mapping[str, Any], config: PathLike | None = None) -> Plan:
+def make_plan(task: TaskLike, given: Mapping[str, Any], config: PathLike | None = None) -> Request:
     """Later ones win: the defaults, the recipe, the network of `init`, the config file, `given`."""
     kind = find_task(task)
-    asked = merged(_read_config(kind, Path(config)) if config else {}, spelled(given, kind.settings_type))
+    given = kind.admit(spelled(given, kind.settings_type))
+    asked = merged(_read_config(kind, Path(config)) if config else {}, given)
     common = validated(Settings, {key: asked[key] for key in Settings.model_fields if key in asked})
-    origin = Checkpoint.read(common.init) if common.init else None
+    origin = formats.load(common.init) if common.init else None
     inherited = {}
     if origin:
         if origin.task not in (getattr(base, "name", None) for base in kind.__mro__):
@@ -42,7 +46,7 @@ def make_plan(task: TaskLike, given: Mapping[str, Any], config: PathLike | None 
     recipe = str(values.get("recipe", next(iter(recipes)))).lower()
     if recipe not in recipes:
         raise InputError(f"The task {kind.name} has no recipe {recipe!r}. {nearest(recipe, recipes)}")
-    return Plan(kind, kind.settings_from(merged(recipes[recipe], values, {"recipe": recipe})), origin)
+    return Request(kind, kind.settings_from(merged(recipes[recipe], values, {"recipe": recipe})), origin)
 
 
 def config_text(task: type[Task], settings: Settings) -> str:

@@ -11,18 +11,25 @@ import numpy as np
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike
 from spikeloom.core.progress import say
-from spikeloom.data import features, folders, pictures, recordings, sources
-from spikeloom.data.intake import Intake
+from spikeloom.data import folders, pictures, recordings, sources
+from spikeloom.data.preprocessing import IntensityPreprocessor
+from spikeloom.data.readers import Expected, reader_of
 from spikeloom.data.scaling import Scaling, border
+from spikeloom.design.catalog import RuleLike
 from spikeloom.link import Device
 from spikeloom.models.classifier import Classifier
 
 
-def predict(run: PathLike, *inputs: PathLike, device: str | Device = "twin") -> list[tuple[str, Any]]:
-    """`(input, label)` for each sample, in order.
+def predict(
+    run: PathLike, *inputs: PathLike, device: str | Device = "twin", rule: RuleLike | None = None
+) -> list[tuple[str, Any]]:
+    """The input and the label of each sample, in order. A file's samples are called FILE:0, FILE:1 and so on.
 
-    An input is a picture, a recording, a folder of either, or an IDX, NumPy or CSV file with many samples,
-    which are then called FILE:0, FILE:1 and so on.
+    Args:
+        run: A run folder, a saved classifier, or a .loom or .nir file.
+        *inputs: Pictures, recordings, folders of either, or IDX, NumPy or CSV files of samples.
+        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+        rule: The Python file of a rule that is not built in.
     """
     if not inputs:
         raise InputError("There is nothing to classify. Name files or folders after the run.")
@@ -30,22 +37,23 @@ def predict(run: PathLike, *inputs: PathLike, device: str | Device = "twin") -> 
         raise InputError("predict takes paths. For arrays, use Classifier.load(run).predict(x).")
     paths = [sources.existing(path) for path in inputs]
     rows: list[tuple[str, Any]] = []
-    with Classifier.load(run, device) as model:
-        if model.rule.network.events:
+    with Classifier.load(run, device, rule=rule) as model:
+        if not isinstance(preprocessor := model.description.preprocessor, IntensityPreprocessor):
             names = _files(paths, recordings.ENDINGS)
             return list(zip(names, model.predict(names).tolist(), strict=True))
-        intake = Intake.from_facts(model.facts)
-        for names, items in _batches(paths, intake, model.origin.settings.get("label")):
-            values = intake.values(items, names[0].removesuffix(":0"))
-            unchecked = values.ndim == 4 and not intake.plain_background  # the intake checks only plain ones
-            if unchecked and intake.scaling(border(values)[None]).min() > 192:
+        for names, items in _batches(
+            paths, Expected(model.stored_settings.get("label"), preprocessor.columns, preprocessor.inputs)
+        ):
+            values = preprocessor.values(items, names[0].removesuffix(":0"))
+            unchecked = values.ndim == 4 and not preprocessor.plain_background  # `warnings` checks those
+            if unchecked and preprocessor.scale(border(values)[None]).min() > 192:
                 say(f"Warning: {names[0]} has another background than the pictures that were learnt.")
-            if "scaling" not in model.facts:
+            if not preprocessor.scaling:
                 if (scaling := Scaling.plain(values)) is None:
                     raise InputError(f"{run} has no scaling, so {names[0]} must lie in 0 to 1 or 0 to 255.")
                 values = scaling(values)
-            for doubt in intake.doubts(values, names[0].removesuffix(":0")):
-                say(doubt)
+            for warning in preprocessor.warnings(values, names[0].removesuffix(":0")):
+                say(warning)
             rows += zip(names, model.predict(values).tolist(), strict=True)
     return rows
 
@@ -63,9 +71,7 @@ def _files(paths: Sequence[Path], endings: Sequence[str]) -> list[str]:
     return files
 
 
-def _batches(
-    paths: Sequence[Path], intake: Intake, label: str | None
-) -> Iterator[tuple[list[str], np.ndarray]]:
+def _batches(paths: Sequence[Path], expected: Expected) -> Iterator[tuple[list[str], np.ndarray]]:
     files = _files(paths, pictures.ENDINGS)
     for are_pictures, group in groupby(files, lambda name: name.lower().endswith(pictures.ENDINGS)):
         names = list(group)
@@ -73,11 +79,8 @@ def _batches(
             yield names, np.array(names, object)
             continue
         for path in map(Path, names):
-            if sources.is_table(path):
-                values = features.read_unlabelled(path, intake.inputs, label, intake.columns)
-            else:
-                values = sources.read_values(path)
-            is_one = values.size == intake.inputs
+            values = reader_of(path).values(path, expected)
+            is_one = values.size == expected.inputs
             values = values.reshape(1, -1) if is_one and values.ndim < 3 else values
             values = values[None] if is_one and len(values) > 1 else values
             if not values.size:

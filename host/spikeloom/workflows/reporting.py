@@ -8,7 +8,13 @@ from spikeloom.runs.folder import REPORT, Run
 
 
 def report(*runs: PathLike, out: PathLike | None = None, title: str | None = None) -> Path:
-    """Write the report of one run, or a comparison of several, to `out` or the first run's report.html."""
+    """Write a run's report.html, or compare several runs in one.
+
+    Args:
+        *runs: Run folders.
+        out: The file to write. Default: report.html in the first run's folder.
+        title: The page's heading.
+    """
     from spikeloom.reports.page import render
 
     if not runs:

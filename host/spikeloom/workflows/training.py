@@ -7,10 +7,12 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from spikeloom import formats
 from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike, write_atomically
 from spikeloom.core.progress import quietly, say
+from spikeloom.design.catalog import RuleLike
 from spikeloom.link import Device, StateLostError, connected
 from spikeloom.power import Model, check_meter
 from spikeloom.runs import folder as layout
@@ -19,7 +21,7 @@ from spikeloom.runs.loop import CHECKPOINT_SECONDS, Loop, Position
 from spikeloom.runs.task import Task
 from spikeloom.workflows import reporting
 from spikeloom.workflows.catalog import TaskLike, find_task, source_of, task_of
-from spikeloom.workflows.opening import load_network, open_task
+from spikeloom.workflows.opening import open_task
 from spikeloom.workflows.plan import config_text, make_plan
 from spikeloom.workflows.results import plain, score, write_json, write_results, write_trajectories
 
@@ -45,9 +47,19 @@ def train(
 ) -> Run:
     """Train a task on the chip, and return its run folder.
 
-    `task` is a built-in task's name, a `Task` subclass, or a Python file that defines one. `out` defaults
-    to a new folder under runs/. Other keywords are the task's settings, such as `seed`, `recipe` and `init`.
-    `report=False` leaves out the pictures and report.html; `score_first` also scores the untrained network.
+    Args:
+        task: A built-in task's name, a `Task` subclass, or a Python file that defines one.
+        out: The run folder. Default: a new one under runs/.
+        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+        meter: The power meter: auto, none, hwmon, ina226:PORT?shunt=OHMS or module:Class.
+        profile: A file from `spikeloom energy calibrate`, to model energy with.
+        config: A TOML file of settings, such as a run's config.toml.
+        overwrite: Replace the run that the folder holds.
+        quiet: Show no progress.
+        report: Write the pictures and report.html.
+        score_first: Also score the untrained network.
+        checkpoint_seconds: The time between checkpoints.
+        **settings: The task's, such as seed, recipe and init.
     """
     began = time.monotonic()
     plan = make_plan(task, settings, config)
@@ -58,8 +70,7 @@ def train(
         _check_energy(link, meter, profile)
         learner = plan.task(plan.settings, link, plan.origin)
         learner.prepare()
-        trained = plan.origin.tensors if plan.origin else {}
-        load_network(learner, trained)
+        learner.load(plan.origin.tensors if plan.origin else {})
         position = Position(
             _url(device),
             meter,
@@ -92,11 +103,25 @@ def resume(
     profile: PathLike | None = None,
     data: PathLike | None = None,
     task: TaskLike | None = None,
+    rule: RuleLike | None = None,
     quiet: bool = False,
     report: bool = True,
     checkpoint_seconds: float | None = None,
 ) -> Run:
-    """Continue an interrupted run from its checkpoint, on its own device unless another is given."""
+    """Continue an interrupted run. It ends with the weights and metrics of an unbroken one.
+
+    Args:
+        run: The run folder.
+        device: Where to go on. Default: where the run last was.
+        meter: The power meter. Default: the run's own.
+        profile: Where the run's energy profile is now, if it has moved.
+        data: Where the run's data is now, if it has moved.
+        task: The Python file of a task that is not built in.
+        rule: The Python file of a rule that is not built in.
+        quiet: Show no progress.
+        report: Write the pictures and report.html.
+        checkpoint_seconds: The time between checkpoints. Default: as the run had it.
+    """
     began = time.monotonic()
     run = Run(run)
     with quietly(quiet), layout.writing(run.path):
@@ -104,7 +129,7 @@ def resume(
             say(f"{run.path} had already finished.")
             return _with_report(run) if report and not (run.path / layout.REPORT).exists() else run
         run.refuse_saved_network()
-        saved = run.checkpoint
+        saved = formats.load(run, rule)
         device = device or saved.progress["device"]
         saved.progress |= {"device": _url(device), "meter": meter or _trusted(saved.progress["meter"])}
         saved.progress |= {"profile": _absolute(profile)} if profile else {}
@@ -121,14 +146,23 @@ def evaluate(
     *,
     device: str | Device = "twin",
     task: TaskLike | None = None,
+    rule: RuleLike | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     quiet: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Score a saved network with learning off, on its own data or world or on the one that `settings` name.
+    """Score a saved network, with learning off, on its own or other data, maze or track.
 
-    The run is left as it is. `out` is a folder for scores.json and trajectories.csv.
+    Args:
+        run: A run folder, a saved model, or a .loom or .nir file. It is left as it is.
+        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+        task: The Python file of a task that is not built in.
+        rule: The Python file of a rule that is not built in.
+        out: A folder for scores.json and trajectories.csv.
+        overwrite: Replace those files.
+        quiet: Show no notes.
+        **settings: What to score on, as for train: data, limit, maze, scenario, track, seed and the like.
     """
     if out is not None:
         if Path(out, layout.CHECKPOINT).exists():
@@ -136,7 +170,7 @@ def evaluate(
         if Path(out, SCORES).exists() and not overwrite:
             raise InputError(f"{out} already holds {SCORES}. Choose another folder, or add --overwrite.")
         layout.refuse_existing(out, overwrite)
-    with quietly(quiet), open_task(run, device, task=task, learning=False, **settings) as scorer:
+    with quietly(quiet), open_task(run, device, task=task, rule=rule, learning=False, **settings) as scorer:
         evaluation, activity = score(scorer)
         unit = scorer.work_unit
         scores = plain(

@@ -106,7 +106,7 @@ def test_misuse_is_named_and_spoils_nothing():
         agent.start([0, 0])
         with pytest.raises(InputError, match="reward"):
             agent.step([0, 0], np.inf, False, False)
-        assert agent.facts["survey"]["steps"] == 1
+        assert agent.metadata["survey"]["steps"] == 1
     with Agent(Discrete(3), Discrete(2)) as agent, pytest.raises(InputError, match="states"):
         agent.start(3)
     with pytest.raises(InputError, match="Did you mean actor_rate"):

@@ -67,9 +67,9 @@ def test_eval_repeats_the_score_and_takes_another_maze(learnt):
 def test_init_goes_on_in_the_same_maze_and_explores_a_new_one_afresh(learnt, tmp_path):
     same = train("maze", tmp_path / "same", init=learnt.path, episodes=5, test_episodes=50)
     assert same.summary["path_ratio"] < 1.4
-    assert same.checkpoint.facts["episodes"] == 305
+    assert same.checkpoint.metadata["episodes"] == 305
     other = train("maze", tmp_path / "other", init=learnt.path, maze="bar", **SHORT["maze"])
-    assert other.checkpoint.facts["episodes"] == 5
+    assert other.checkpoint.metadata["episodes"] == 5
 
 
 def test_a_micromouse_file_is_learnt_with_its_own_defaults(tmp_path):

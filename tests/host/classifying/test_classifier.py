@@ -4,7 +4,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import spikeloom
-from spikeloom import Classifier, InputError, Scaling, SpikeloomError
+from spikeloom import Classifier, InputError, SpikeloomError
 from tests.host.data.writers import bars
 
 X, Y = bars(120)
@@ -70,7 +70,7 @@ def test_a_saved_model_serves_eval_and_init_and_a_run_is_never_saved_over(train,
         assert spikeloom.evaluate(tmp_path / "model", data=(X, Y))["test_accuracy"] == 1
         run = train((X, Y), init=tmp_path / "model", rate=0)
         assert run.summary["weights_sha256"] == sha(model)
-        assert run.checkpoint.facts.get("scaling", Scaling().to_json()) == Scaling().to_json()
+        assert run.checkpoint.metadata["scaling"] == {"offset": [0], "gain": [1]}
         with pytest.raises(InputError, match="already"):
             model.save(run.path)
 

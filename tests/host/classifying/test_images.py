@@ -41,7 +41,7 @@ def test_dense_pictures_get_a_spread_code_and_no_jitter(train):
 def test_class_folders_are_split_scaled_and_pictured(inked_run):
     assert inked_run.summary["test_accuracy"] == 1
     assert "18 of its 90 samples are held out" in inked_run.summary["notes"][0]
-    assert inked_run.checkpoint.facts["scaling"]["gain"][0] < 0
+    assert inked_run.checkpoint.metadata["scaling"]["gain"][0] < 0
     assert all((inked_run.path / f"{name}.png").exists() for name in ("confusion", "weights", "raster"))
 
 
@@ -200,7 +200,7 @@ def test_a_dry_run_prints_rows_and_writes_nothing(tmp_path, capsys, monkeypatch)
         (["--data", "nowhere"], "does not exist"),
         (["--data", "mnist-small", "--net", "32c"], "Cannot read the layer"),
         (["--data", "mnist-small", "--size", "big"], "such as 32x24"),
-        (["--data", "mnist-small", "--set", "first_shift=40"], "shift lies between"),
+        (["--data", "mnist-small", "--set", "first_shift=40"], "less than or equal to 12"),
         (["--data", "mnist-small", "--set", "jitter=7"], "jitter"),
     ],
 )
@@ -215,11 +215,12 @@ def test_each_epoch_replays_every_sample_once_in_an_order_of_the_seed(train, mon
     for seed in 0, 1:
         with open_task(run.path, seed=seed) as task:
             steps, done = [], 0
-            monkeypatch.setattr(task.train, "learn", lambda more, steps=steps: steps.extend(more) or (0, 0))
+            blocks = task.epochs.blocks
+            monkeypatch.setattr(blocks, "replay", lambda more, steps=steps: steps.extend(more) or [(0, 0, 0)])
             while done < task.total:
                 done += task.learn(done).count
             orders += np.split(np.array([block for _, block in steps]), 2)
-            assert task.train.sizes[orders[-1]].sum() == 1000
+            assert blocks.sizes[orders[-1]].sum() == 1000
     assert len({tuple(order) for order in orders}) == 4
     assert len({tuple(sorted(order)) for order in orders}) == 1
 
@@ -258,7 +259,7 @@ def test_init_keeps_the_network_its_scaling_and_its_classes(train, inked_run):
         inked_run.settings["data"], init=inked_run.path, net=inked_run.settings["net"], rate=0, seed=5
     )
     assert run.summary["weights_sha256"] == inked_run.summary["weights_sha256"]
-    assert run.checkpoint.facts["scaling"] == inked_run.checkpoint.facts["scaling"]
+    assert run.checkpoint.metadata["scaling"] == inked_run.checkpoint.metadata["scaling"]
 
 
 @pytest.mark.parametrize("recipe", ["paper", "fast"])

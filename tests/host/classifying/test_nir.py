@@ -8,10 +8,9 @@ import pytest
 
 import spikeloom
 from spikeloom import Classifier, InputError, import_nir
+from spikeloom.design.design import Design
 from spikeloom.formats.nir.chain import read_chain
 from spikeloom.formats.nir.reference import run_chain
-from spikeloom.rules.spike_bp import hidden_spikes
-from spikeloom.tasks.classifying.design import saved_rule
 from tests.host.data.writers import bars, sweeps
 
 X, Y = bars(90)
@@ -51,9 +50,9 @@ def pool(kind):
 def engine_spikes(source, spikes):
     """Of the last neurons, for input spikes of shape (steps, ...) in NIR's order."""
     saved = import_nir(source, spiking_output=True)
-    saved.settings["time_steps"], saved.facts["binning"] = len(spikes), None
+    saved.settings["time_steps"], saved.metadata["binning"] = len(spikes), None
     sample = spikes.transpose(0, 2, 3, 1) if spikes.ndim == 4 else spikes
-    return hidden_spikes(saved_rule(saved, 128, "")[1], saved.tensors, sample)[-1].reshape(len(spikes), -1)
+    return Design.read(saved, 128).rule().hidden_spikes(saved.tensors, sample)[-1].reshape(len(spikes), -1)
 
 
 def test_an_if_node_fed_a_sixteenth_of_its_threshold_fires_once_past_it_and_never_leaks():

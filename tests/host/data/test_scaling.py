@@ -4,14 +4,14 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spikeloom.data.scaling import AS_THEY_STAND, Scaling
+from spikeloom.data.scaling import IDENTITY, Scaling
 from spikeloom.data.sources import find_splits
 
 DIGITS = find_splits("mnist-small").test().items[..., None]
 
 
 def test_digits_come_back_from_inversion_and_from_any_range():
-    assert Scaling.fit(DIGITS) == AS_THEY_STAND
+    assert Scaling.fit(DIGITS) == IDENTITY
     for changed in (255 - DIGITS, DIGITS / 255 - 0.5, DIGITS.astype(np.uint16) * 16 + 1000):
         assert np.array_equal(Scaling.fit(changed)(changed), DIGITS)
 
@@ -37,7 +37,7 @@ def test_each_feature_gets_the_whole_range_despite_an_outlier():
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(*[st.floats(-1e6, 1e6)] * 2), min_size=1, max_size=8))
 def test_the_stored_formula_gives_the_same_intensities(rows):
-    stored = Scaling.fit(np.array(rows)).to_json()
+    stored = vars(Scaling.fit(np.array(rows)))
     by_hand = [
         [
             math.floor(min(255, max(0, (v - stored["offset"][i]) * stored["gain"][i] + 0.5)))
@@ -45,4 +45,4 @@ def test_the_stored_formula_gives_the_same_intensities(rows):
         ]
         for row in rows
     ]
-    assert Scaling.from_json(stored)(np.array(rows)).tolist() == by_hand
+    assert Scaling(**stored)(np.array(rows)).tolist() == by_hand

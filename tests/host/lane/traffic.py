@@ -3,7 +3,6 @@
 from spikeloom.link import connect
 from spikeloom.tasks.lane import LaneSettings, LaneTask
 from spikeloom.tasks.lane.settings import RECIPES
-from spikeloom.workflows.opening import load_network
 from tests.host.link.relay import Faults
 from tests.host.link.routes import route
 
@@ -14,7 +13,7 @@ def bytes_per_step(port, recipe, steps):
     with route("serial", port, cable, options="retry=30") as url, connect(url) as device:
         task = LaneTask(LaneSettings(**RECIPES[recipe], steps=steps), device)
         task.prepare()
-        load_network(task, {})
+        task.load({})
         step = task.pilot.step
 
         def counted(*arguments, **options):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, assume, given, settings
@@ -7,27 +5,15 @@ from hypothesis import strategies as st
 
 from spikeloom.chip import Chip
 from spikeloom.core.errors import InputError
+from spikeloom.design.fit import compile_or_refuse
+from spikeloom.layers.encoders import jitter_table
+from spikeloom.layers.packets import SEED_STRIDE, first_seed
 from spikeloom.link import connect
-from spikeloom.rules.spike_bp import (
-    FAST,
-    PAPER,
-    TUNED,
-    Layer,
-    Network,
-    Neuron,
-    SpikeBP,
-    check_fit,
-    hidden_spikes,
-    initial_tensors,
-    packets,
-    parse_layers,
-    rows_by_layer,
-    shortage,
-)
-from spikeloom.rules.spike_bp.geometry import input_grid
-from spikeloom.rules.spike_bp.inputs import jitter_table
+from spikeloom.rules import Convolution, Dense, Network, Neuron, SpikeBP, parse_layers
+from spikeloom.rules.spike_bp import PAPER, Recipe
 from tests.host.rules import spike_bp_oracle as oracle
 
+TUNED, FAST = {}, {"dead_zone": 0.3, "wide_jitter": True}
 QUICK = {"first_shift": 3, "hidden_shift": 4, "output_shift": 2}  # updates far larger than their rounding
 
 
@@ -52,32 +38,43 @@ def input_spikes(rule, sample, seed):
     network = rule.network
     if network.events:
         return sample * 1
-    grid, border = input_grid(network), network.layers[0].padding
+    grid, border = network.grid, network.layers[0].padding
     padded = np.pad(sample, [(border, border)] * 2 + [(0, 0)])
     spikes = oracle.encode(padded.ravel(), network.steps, rule.recipe.code, seed)
-    move = jitter_table(grid, rule.recipe, rule.lanes)[oracle.xorshift(seed) % rule.lanes]
+    move = jitter_table(grid, rule.recipe.jitter, rule.recipe.wide_jitter, rule.lanes)[
+        oracle.xorshift(seed) % rule.lanes
+    ]
     spikes = oracle.shifted(spikes, move).reshape(network.steps, *padded.shape)
     return spikes[:, border : padded.shape[0] - border, border : padded.shape[1] - border]
 
 
+def rounding_noise(network, name):
+    """The deviation of a lower convolution's leak, which adds up a rounded Q14 product for each synapse above."""
+    for n, upper in enumerate(network.layers[1:], 1):
+        if name == f"hidden{n}.leaks" and network.layers[n - 1].kernel:
+            products = np.prod(network.shapes[n][:2]) * upper.channels * max(upper.kernel, 1) ** 2
+            return 2 ** -QUICK["first_shift"] * 4 * (products / 12) ** 0.5
+    return 0
+
+
 def compare_with_oracle(network, recipe, lanes, seed):
     """Returns the oracle's spikes and changes, so that callers can check that there were some."""
-    rng, rule = np.random.default_rng(seed), SpikeBP(network, replace(recipe, **QUICK), lanes)
+    rng, rule = np.random.default_rng(seed), SpikeBP(network, Recipe(**recipe, **QUICK), lanes)
     tensors, (sample,), label = (
         lively_tensors(network, rng),
         random_samples(network, rng, 1),
         seed % network.classes,
     )
     still = oracle.forward(network, tensors, input_spikes(rule, sample, 0))[0][1:]
-    for found, expected in zip(hidden_spikes(rule, tensors, sample), still, strict=True):
+    for found, expected in zip(rule.hidden_spikes(tensors, sample), still, strict=True):
         assert np.array_equal(found, expected)
 
-    noise = packets.sample_seed(seed, 0)
+    noise, packets = first_seed(seed), rule.packets
     with connect("twin", lanes=lanes) as device:
         chip = Chip(device, rule.compiled)
         chip.load(tensors)
-        packet = packets.packet(network, sample[None], label, packets.header(noise, 1, scores=True))
-        reply, learnt = packets.read_reply(network, device.call(packet, 2 + network.classes)), chip.save()
+        packet = packets.packet(sample[None], label, packets.header(noise, 1, scores=True))
+        reply, learnt = packets.reply(device.call(packet, 2 + network.classes)), chip.save()
     spikes = input_spikes(rule, sample, noise)
     scores = oracle.forward(network, tensors, spikes)[2]
     assert np.allclose(reply.scores[0], scores, rtol=1e-3, atol=40 + len(tensors["output.weights"]) / 8)
@@ -85,7 +82,8 @@ def compare_with_oracle(network, recipe, lanes, seed):
     changes = oracle.changes(network, rule.recipe, tensors, spikes, label)
     for name, change in changes.items():
         expected = (tensors[name] + change).clip(-(1 << 17), (1 << 17) - 1)
-        assert np.allclose(learnt[name], expected, rtol=0, atol=20 + 0.004 * abs(change).max()), name
+        room = 20 + 0.004 * abs(change).max() + 3 * rounding_noise(network, name)
+        assert np.allclose(learnt[name], expected, rtol=0, atol=room), name
     return still, changes
 
 
@@ -100,11 +98,11 @@ CASES = {
     "two layers": (network_of("192-128"), PAPER, 128),
     "convolutions": (network_of("32c5s2-64c3s2", (28, 28, 1)), TUNED, 128),
     "convolutions and dense": (network_of("16c5s2-32c3s2-128", (28, 28, 1)), TUNED, 128),
-    "padding and colour": (network_of("12c3s2p1-20c3s1p1", (9, 10, 3)), replace(TUNED, jitter=0), 128),
+    "padding and colour": (network_of("12c3s2p1-20c3s1p1", (9, 10, 3)), {"jitter": 0}, 128),
     "wide convolution": (network_of("20c3s2-9c2s1", (7, 7, 2), classes=3), TUNED, 8),
     "many tiles and classes": (
         network_of("1000", (1, 64, 1), classes=100),
-        replace(PAPER, learn_leaks=False),
+        PAPER | {"learn_leaks": False},
         128,
     ),
     "more classes than lanes": (network_of("20-12", classes=19, steps=3), PAPER, 8),
@@ -122,7 +120,7 @@ def test_every_layer_follows_the_equations(case):
 
 
 LAYERS = st.builds(
-    Layer,
+    lambda **fields: (Convolution if fields["kernel"] else Dense)(**fields),
     channels=st.sampled_from([3, 8, 17, 40]),
     kernel=st.integers(0, 3),
     stride=st.integers(1, 2),
@@ -154,30 +152,28 @@ def test_any_network_follows_the_equations(layers, steps, lanes, seed):
         network = Network((7, 8, 2), tuple(layers), 2 + seed % 14, steps, events=seed % 3 == 0)
     except InputError:
         assume(False)
-    assume(not shortage(network, lanes))
+    assume(not SpikeBP.shortage(network, lanes))
     compare_with_oracle(network, PAPER if seed % 2 else TUNED, lanes, seed)
-    assert SpikeBP(network, TUNED, lanes).compiled.rows_used == sum(rows_by_layer(network, lanes).values())
+    assert SpikeBP(network, lanes=lanes).compiled.rows_used == sum(network.rows(lanes).values())
 
 
 def test_the_calcium_gate_allows_only_spikes_that_were_sent_to_be_taken_back():
     network = network_of("2", (1, 2, 1), classes=2, events=True)
-    tensors = initial_tensors(network, TUNED, 0) | {
+    tensors = SpikeBP(network).initial_tensors(np.random.default_rng(0)) | {
         "hidden1.weights": np.array([[65536, 0], [-131072, -131072]])
     }
-    (spikes,) = hidden_spikes(SpikeBP(network), tensors, np.array([[1, 0], [0, 1], [0, 1], [0, 1]]))
+    (spikes,) = SpikeBP(network).hidden_spikes(tensors, np.array([[1, 0], [0, 1], [0, 1], [0, 1]]))
     assert spikes.reshape(4, 2).T.tolist() == [[1, -1, 0, 0], [0, 0, 0, 0]]
 
 
 def learn(device, rule, samples, labels, batch):
     chip = Chip(device, rule.compiled)
-    chip.load(initial_tensors(rule.network, rule.recipe, 1))
+    chip.load(rule.initial_tensors(np.random.default_rng(1)))
     device.counters()
     totals = np.zeros(2, int)
     for first in range(0, len(samples), batch):
-        head = packets.header(packets.sample_seed(3, first), 1)
-        totals += device.call(
-            packets.packet(rule.network, samples[first:][:batch], labels[first:][:batch], head), 2
-        )
+        head = rule.packets.header(first_seed(3) + first * SEED_STRIDE, 1)
+        totals += device.call(rule.packets.packet(samples[first:][:batch], labels[first:][:batch], head), 2)
     cycles = device.counters()["cycles"]
     return {name: tensor.tolist() for name, tensor in chip.save().items()}, totals.tolist(), cycles
 
@@ -187,7 +183,7 @@ def test_batches_of_any_size_give_the_same_weights():
     samples, labels = random_samples(rule.network, rng, 30), rng.integers(0, 10, 30)
     with connect("twin") as device:
         assert learn(device, rule, samples, labels, 1)[:2] == learn(device, rule, samples, labels, 13)[:2]
-        assert device.call(packets.packet(rule.network, samples[:0]), 2).tolist() == [0, 0]
+        assert device.call(rule.packets.packet(samples[:0]), 2).tolist() == [0, 0]
 
 
 @pytest.mark.parametrize(
@@ -200,25 +196,25 @@ def test_batches_of_any_size_give_the_same_weights():
     ids=str,
 )
 def test_the_rtl_learns_what_the_twin_does(network, lanes, count):
-    rule, rng = SpikeBP(network, replace(TUNED, first_sigma=0.3), lanes), np.random.default_rng(0)
+    rule, rng = SpikeBP(network, Recipe(first_sigma=0.3), lanes), np.random.default_rng(0)
     samples, labels = random_samples(network, rng, count), rng.integers(0, 10, count)
     with connect("twin", lanes=lanes) as twin, connect("rtl", lanes=lanes) as rtl:
         assert learn(rtl, rule, samples, labels, count) == learn(twin, rule, samples, labels, count)
 
 
 def test_a_network_too_large_is_told_the_limit_the_need_and_what_fits():
-    check_fit(SpikeBP(network_of("256", (28, 28, 1))))
+    compile_or_refuse(SpikeBP(network_of("256", (28, 28, 1))))
     with pytest.raises(InputError, match=r"needs 2,\d{3} rows .* has 2,048\. The network 256 would fit"):
-        check_fit(SpikeBP(network_of("257", (28, 28, 1))))
+        compile_or_refuse(SpikeBP(network_of("257", (28, 28, 1))))
     with pytest.raises(InputError, match="Use smaller inputs"):
-        check_fit(SpikeBP(network_of("128", (64, 64, 3))))
+        compile_or_refuse(SpikeBP(network_of("128", (64, 64, 3))))
 
 
 @pytest.mark.parametrize("text", ["999999", "512-512-512", "64c3s1-64c3s1", "256c5s1", "32c3-64c3-128"])
 def test_what_is_said_to_fit_does(text):
     with pytest.raises(InputError, match="would fit") as refusal:
-        check_fit(SpikeBP(network_of(text, (28, 28, 1))))
-    check_fit(SpikeBP(network_of(str(refusal.value).split()[-3], (28, 28, 1))))
+        compile_or_refuse(SpikeBP(network_of(text, (28, 28, 1))))
+    compile_or_refuse(SpikeBP(network_of(str(refusal.value).split()[-3], (28, 28, 1))))
 
 
 @pytest.mark.parametrize(("text", "shape"), [("8c3", (1, 784, 1)), ("64-8c3", (28, 28, 1))])

@@ -9,7 +9,7 @@ from tests.host.runs.toy import ToyTask
 def own_folders(tmp_path, monkeypatch):
     """Default run folders, and the marks of trusted task files, stay out of the user's."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("spikeloom.workflows.catalog.MARKS", tmp_path / "marks")
+    monkeypatch.setattr("spikeloom.core.plugins.MARKS", tmp_path / "marks")
 
 
 @pytest.fixture(scope="session")

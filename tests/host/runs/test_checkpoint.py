@@ -21,7 +21,7 @@ def example():
 def test_everything_comes_back(tmp_path):
     example().write(tmp_path)
     read = Checkpoint.read(tmp_path)
-    assert (read.task, read.settings, read.facts) == ("images", {"net": "8"}, {"classes": ["=é"]})
+    assert (read.task, read.settings, read.metadata) == ("images", {"net": "8"}, {"classes": ["=é"]})
     assert np.array_equal(read.tensors["w"], WEIGHTS.T)
     assert (read.state["pose"], read.state["count"]) == ([0.1, 1 / 3], 3)
     read.state["path"] += 1

@@ -8,8 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from spikeloom import layers as kinds
 from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import InputError
+from spikeloom.data.preprocessing import Preprocessor
+from spikeloom.design.description import Description
 from spikeloom.formats.nir.chain import FORMAT, LINEAR, SPIKING, Chain, Node, read_chain
 from spikeloom.formats.nir.linear import (
     Convolution,
@@ -20,9 +23,8 @@ from spikeloom.formats.nir.linear import (
     linear_map,
     to_engine_order,
 )
-from spikeloom.rules.spike_bp import Layer, Network, Neuron, rows_by_layer, shortage
-from spikeloom.tasks.classifying.design import as_picture
-from spikeloom.tasks.classifying.stored import Facts
+from spikeloom.layers import Layer, Network, Neuron
+from spikeloom.rules import LayeredRule
 from spikeloom_fw.packets import LANES
 from spikeloom_overlay.isa import ONE, ROW_BITS, ROWS
 
@@ -41,10 +43,13 @@ class Stage:
 
 
 def import_nir(source: Any, *, dt: float | None = None, spiking_output: bool = False) -> Checkpoint:
-    """From a .nir file or a `nir.NIRGraph`. `dt` is the step in seconds, for LIF nodes.
+    """A NIR graph as a checkpoint, whose `write(folder)` makes a folder that all commands open.
 
-    The last neurons become the engine's output layer, which adds up its input and does not fire. With
-    `spiking_output`, or if they are the only ones, they fire and the output layer counts their spikes.
+    Args:
+        source: A .nir file or a `nir.NIRGraph`.
+        dt: The step in seconds, for LIF nodes.
+        spiking_output: Let the last neurons fire, and count their spikes. Otherwise, unless they are the
+            only ones, they become the engine's output layer, which adds up its input.
     """
     chain = read_chain(source, dt)
     *hidden, last = _stages(chain)
@@ -56,8 +61,9 @@ def import_nir(source: Any, *, dt: float | None = None, spiking_output: bool = F
         last = replace(last, linear=fold(last.linear, _identity(last), last.node))
     own = _own_metadata(chain)
     shape = own["facts"].get("shape") or [*chain.shape[1:], chain.shape[0]]
-    tensors: dict[str, np.ndarray] = {}
-    layers, source_shape = [], as_picture(shape)
+    tensors: dict[str, np.ndarray] = own["tensors"]
+    source_shape = picture_shape = Preprocessor(shape=tuple(shape)).picture_shape
+    layers = []
     for number, stage in enumerate([*hidden, last], 1):
         name = f"hidden{number}" if stage is not last else "output"
         weights, leaks, neuron = _quantised(chain, stage, fires=stage is not last)
@@ -68,29 +74,32 @@ def import_nir(source: Any, *, dt: float | None = None, spiking_output: bool = F
         if stage is not last:
             layers.append(_layer(stage, neuron))
             source_shape = layers[-1].output_shape(source_shape)
-    network = _fitting(Network(as_picture(shape), tuple(layers), len(leaks)), [*hidden, last], chain)
-    facts = {"shape": shape, "classes": list(range(network.classes))} | own["facts"]
-    facts["neurons"] = [
+    network = _fitting(Network(picture_shape, tuple(layers), len(leaks)), [*hidden, last], chain)
+    metadata = {"shape": shape, "classes": list(range(network.classes))} | own["facts"]
+    metadata["neurons"] = [
         {"threshold": layer.neuron.threshold, "decay": layer.neuron.decay} for layer in layers
     ]
     is_plain_file = isinstance(source, str | Path) and dt is None
-    facts["nir"] = {"path": str(source) if is_plain_file else None, "foreign": not own["facts"]}
+    metadata["nir"] = {"path": str(source) if is_plain_file else None, "foreign": not own["facts"]}
     task = own.get("task") or str(chain.metadata.get("task", _likely_task(chain.shape)))
     settings = (own["settings"] or NIR_SETTINGS) | {"net": str(network), "time_steps": network.steps}
     return Checkpoint(
-        task, settings, tensors, facts | ({"binning": facts.get("binning")} if task == "events" else {})
+        task, settings, tensors, metadata | ({"binning": metadata.get("binning")} if task == "events" else {})
     )
 
 
 def _own_metadata(chain: Chain) -> dict[str, Any]:
     if "spikeloom" not in chain.metadata:
-        return {"settings": {}, "facts": {}}
+        return {"settings": {}, "facts": {}, "tensors": {}}
     try:
         own = json.loads(chain.metadata["spikeloom"])
         if own["format"] == FORMAT:
-            Facts.model_validate(own["facts"])
-            return own | {"settings": dict(own["settings"])}
-    except (ValueError, TypeError, KeyError):
+            Description.read(own["facts"])
+            tensors = {
+                name: np.array(values, np.int32) for name, values in dict(own.get("tensors", {})).items()
+            }
+            return own | {"settings": dict(own["settings"]), "tensors": tensors}
+    except (ValueError, TypeError, KeyError, OverflowError):
         raise InputError("The graph's metadata 'spikeloom' is damaged. Remove it, or export again.") from None
     raise InputError(f"The graph was exported in format {own['format']}, not {FORMAT}. Upgrade Spikeloom.")
 
@@ -160,18 +169,18 @@ def _quantised(chain: Chain, stage: Stage, *, fires: bool) -> tuple[np.ndarray, 
 def _layer(stage: Stage, neuron: Neuron) -> Layer:
     linear = stage.linear
     if isinstance(linear, Dense):
-        return Layer(len(linear.bias), neuron=neuron)
+        return kinds.Dense(len(linear.bias), neuron=neuron)
     down, across = zip(linear.weight.shape[2:], linear.stride, linear.padding, strict=True)
     if down != across:
         raise InputError(f"{stage.node} must have the same kernel, stride and padding down as across.")
-    return Layer(len(linear.bias), *down, neuron=neuron)
+    return kinds.Convolution(len(linear.bias), *down, neuron=neuron)
 
 
 def _fitting(network: Network, stages: list[Stage], chain: Chain) -> Network:
     for steps in [int(chain.metadata["time_steps"])] if "time_steps" in chain.metadata else TIME_STEPS:
-        if not (reason := shortage(replace(network, steps=steps))):
+        if not (reason := LayeredRule.shortage(replace(network, steps=steps))):
             return replace(network, steps=steps)
-    _, *rows = rows_by_layer(network, LANES).values()
+    _, *rows = network.rows(LANES).values()
     raise InputError(
         f"The graph, {network} in layers, is too large: {reason}. "
         f"{stages[rows.index(max(rows))].node} takes the most, {max(rows):,} rows. Narrow it."

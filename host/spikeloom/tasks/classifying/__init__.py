@@ -1,1 +1,1 @@
-"""What the images and events tasks share: Spike-BP on a labelled data set."""
+"""What the images and events tasks share: a classifier, driven over a labelled data set."""

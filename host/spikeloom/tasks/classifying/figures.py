@@ -6,14 +6,14 @@ import numpy as np
 
 from spikeloom.lang import NoRoomError
 from spikeloom.reports.style import COLOURS, new_figure
-from spikeloom.rules.spike_bp import Network, SpikeBP, hidden_spikes
+from spikeloom.rules import LayeredRule, Network
 from spikeloom.runs.task import Picture
 
 MOST_NAMED = 20  # classes that still leave room for names and counts
 TILE_ROWS, TILE_COLUMNS = 4, 8
 
 
-def confusion(labels: np.ndarray, guesses: np.ndarray, classes: list[str]) -> Picture:
+def confusion(labels: np.ndarray, guesses: np.ndarray, classes: list) -> Picture:
     counts = np.bincount(labels * len(classes) + guesses, minlength=len(classes) ** 2).reshape(
         len(classes), -1
     )
@@ -30,6 +30,11 @@ def confusion(labels: np.ndarray, guesses: np.ndarray, classes: list[str]) -> Pi
             style = {"ha": "center", "va": "center", "size": min(9, 70 / len(names)), "in_layout": False}
             axes.text(guess, true, counts[true, guess], color=colour, **style)
     return Picture("confusion", "Test samples by true and predicted class", figure)
+
+
+def shows_inputs(network: Network, weights: np.ndarray) -> bool:
+    """Whether a tensor is a dense layer's over the inputs, or a convolution's."""
+    return weights.ndim == 4 or (weights.ndim == 2 and len(weights) == network.inputs)
 
 
 def first_weights(network: Network, weights: np.ndarray) -> Picture:
@@ -52,10 +57,10 @@ def first_weights(network: Network, weights: np.ndarray) -> Picture:
 
 
 def raster(
-    rule: SpikeBP, tensors: Mapping[str, np.ndarray], sample: np.ndarray, inputs: np.ndarray
+    rule: LayeredRule, tensors: Mapping[str, np.ndarray], sample: np.ndarray, inputs: np.ndarray
 ) -> Iterator[Picture]:
     try:
-        layers = [inputs, *hidden_spikes(rule, tensors, sample)]
+        layers = [inputs, *rule.hidden_spikes(tensors, sample)]
     except NoRoomError:  # a program that fills the engine has no room for the probes
         return
     figure, panels = new_figure(len(layers), size=(6, 0.6 + 1.1 * len(layers)))

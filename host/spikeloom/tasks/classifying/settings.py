@@ -1,39 +1,22 @@
-"""The settings of a Spike-BP classifier, and of its training."""
+"""The settings of a classifier's training."""
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict, fields
 from os import PathLike
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, create_model
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from spikeloom.data.limits import SENSOR_SIDE
-from spikeloom.rules.spike_bp import FAST, PAPER, TUNED, Recipe, parse_layers
-from spikeloom.rules.spike_bp.network import MAX_STEPS
-from spikeloom.runs.settings import Settings
-
-RECIPES = {"tuned": TUNED, "paper": PAPER, "fast": FAST}
-FROM_THE_DATA = ("code", "hinge", "jitter", "first_shift", "hidden_shift", "output_shift", "first_sigma")
-BOUNDS: dict[str, Any] = {key: {"ge": 0, "le": 1} for key in ("jitter", "dead_zone", "first_sigma")}
-MEANINGS = {
-    "code": "An input's spikes come in a last burst, or spread over all steps. none: from the data.",
-    "hinge": "An output beyond its target has no error. none: from the data.",
-    "dead_zone": "A sample with no larger error is not learnt from.",
-    "wide_gate": "Errors reach charged neurons too, and none that are saturated.",
-    "jitter": "The chance that a training picture moves by up to a pixel. none: from the data.",
-    "wide_jitter": "Jitter moves some pictures by 2 pixels.",
-    "learn_leaks": "Leaks learn along with the weights.",
-    "first_shift": "The first layer learns at the rate 2^-shift. none: from the data.",
-    "hidden_shift": "The same for further hidden layers.",
-    "output_shift": "The same for the output layer.",
-    "first_sigma": "Of the first layer's initial weights, in thresholds. none: from the data.",
-}
+from spikeloom.design.settings import ClassifierSettings
+from spikeloom.runs.settings import NameOrPath, Settings
 
 
-def recipe_settings(name: str) -> dict[str, Any]:
-    """What a recipe fixes, leaving open what depends on the data."""
-    return {key: value for key, value in asdict(RECIPES[name]).items() if key not in FROM_THE_DATA}
+class RuleReference(NameOrPath):
+    """Its file goes to a cluster's workers like any other. The rule itself makes its path absolute."""
+
+    def _locate(self, value: Any) -> Any:
+        return value
 
 
 def pair(text: str) -> tuple[int, int]:
@@ -52,27 +35,10 @@ def also_in_memory(keep: Callable[[Any], str]) -> BeforeValidator:
 
 
 Size = Annotated[str, AfterValidator(lambda text: "{}x{}".format(*pair(text)))]
-Layers = Annotated[str, AfterValidator(lambda text: "-".join(map(str, parse_layers(text))))]
-
-_recipe_fields: dict[str, Any] = {
-    field.name: (
-        field.type | None,  # type: ignore[operator]
-        Field(None, description=MEANINGS.get(field.name), **BOUNDS.get(field.name, {})),
-    )
-    for field in fields(Recipe)
-}
-RecipeSettings: Any = create_model("RecipeSettings", __base__=Settings, **_recipe_fields)
 
 
-class ClassifierSettings(RecipeSettings):
-    net: Layers | None = Field(None, description="The hidden layers. none: a network that fits.")
-    time_steps: int = Field(4, ge=1, le=MAX_STEPS, description="Steps for each sample.")
-    negative_spikes: bool = Field(True, description="A neuron may take back a spike.")
-    reset: Literal["subtract", "zero"] = Field("subtract", description="What a spike does to the potential.")
-    rate: float = Field(1, ge=0, lt=2, description="Multiplies every layer's learning rate.")
-
-
-class TrainingSettings(ClassifierSettings):
+class TrainingSettings(ClassifierSettings, Settings):
+    rule: Annotated[str, RuleReference()] = Field("spike-bp", description="Its name, or its Python file.")
     data: str | None = None
     test_data: str | None = None
     epochs: int | None = Field(

@@ -1,4 +1,4 @@
-"""Training and scoring a classifier. Subclasses say how their data becomes the engine's input."""
+"""Training and scoring a classifier. Subclasses say how their data becomes its input."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
@@ -6,78 +6,132 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from spikeloom.chip import Chip
 from spikeloom.core.errors import InputError
 from spikeloom.core.score import Score
-from spikeloom.data.samples import Samples, Splits, typed
-from spikeloom.rules.spike_bp import (
-    Network,
-    Recipe,
-    SpikeBP,
-    check_fit,
-    initial_tensors,
-    packets,
-    scheduled_rate,
-    shortage,
-)
+from spikeloom.data.preprocessing import Preprocessor
+from spikeloom.data.samples import Samples, Splits
+from spikeloom.design import catalog, fit
+from spikeloom.design.description import Description
+from spikeloom.design.design import Design, check_tensors
+from spikeloom.layers import Dense, Network
+from spikeloom.models.classifier import Classifier
+from spikeloom.models.epochs import Blocks, Epochs
+from spikeloom.rules import LayeredRule, Rule, SpikeBP
 from spikeloom.runs.metrics import History
 from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Task
-from spikeloom.tasks.classifying import design
-from spikeloom.tasks.classifying.blocks import Blocks
 from spikeloom.tasks.classifying.settings import TrainingSettings
 
 S = TypeVar("S", bound=TrainingSettings)
 
-EPOCHS, SMALL_SET_EPOCHS, SMALL_SET = 30, 100, 5000
 FEWEST_ROWS = 40  # of metrics, so that a short run has a curve too
 MOST_SAMPLES_A_ROW, MOST_CONVOLVED_A_ROW = 2048, 512
 
 
 class ClassifyingTask(Task[S]):
+    settings_type: ClassVar[type[TrainingSettings]]
+    recipes = SpikeBP.recipes  # another rule brings its own
     score = Score("test_accuracy", "Test accuracy", "{:.2%}")
     curve = Score("train_accuracy", "Accuracy", "{:.1%}")
-    flags: ClassVar[tuple[str, ...]] = ("data", "test_data", "net", "time_steps", "epochs", "limit")
-    network_settings: ClassVar[tuple[str, ...]] = ("net", "time_steps", "code", "negative_spikes", "reset")
+    flags: ClassVar[tuple[str, ...]] = ("data", "test_data", "rule", "net", "time_steps", "epochs", "limit")
+    network_settings: ClassVar[tuple[str, ...]] = (
+        "rule",
+        "net",
+        "time_steps",
+        "code",
+        "negative_spikes",
+        "reset",
+    )
     eval_settings: ClassVar[tuple[str, ...]] = ("data", "limit", "time_steps", "negative_spikes", "reset")
 
-    def make_rule(self, network: Network, recipe: Recipe) -> SpikeBP:
-        """Override this to learn by another rule."""
-        return SpikeBP(network, recipe, self.device.lanes)
+    description: Description  # as far as it has been chosen
+    columns: list[str] | None = None  # a table's features
+
+    @classmethod
+    def admit(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        return (
+            {**given, "rule": catalog.reference_to(catalog.find_rule(given["rule"]))}
+            if "rule" in given
+            else given
+        )
+
+    @classmethod
+    def recipes_for(cls, values: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
+        rule = _rule_in(values)
+        return rule.recipes if cls.recipes is SpikeBP.recipes else super().recipes_for(values)
+
+    @classmethod
+    def settings_from(cls, values: Mapping[str, Any]) -> TrainingSettings:
+        return cls.settings_type.under(_rule_in(values), values)
+
+    def make_rule(self, network: Network, recipe: Any) -> Rule:
+        """The rule on this task's network."""
+        return self.settings.rule_type(network, recipe, self.device.lanes)
 
     @abstractmethod
     def find_splits(self, data: str) -> Splits: ...
 
     @abstractmethod
-    def choose_input(self, samples: Samples) -> None:
-        """Put the input's `shape` in `facts`, along with whatever else `encode` needs."""
+    def choose_input(self, samples: Samples, stored: Any) -> Preprocessor:
+        """A preprocessor of the right shape. `stored` is that of the network that the task starts from."""
 
     @abstractmethod
     def encode(self, samples: Samples) -> np.ndarray:
-        """Intensities or spikes, as packets take them."""
+        """Intensities or spikes, as packets take them. The first samples complete the preprocessor."""
 
-    @abstractmethod
-    def spikes(self, encoded: np.ndarray) -> np.ndarray:
+    def spikes(self, batch: np.ndarray) -> np.ndarray:
         """The input spikes that the engine sees when it scores: (samples, steps, ...)."""
+        return batch
+
+    @property
+    def design(self) -> Design:
+        return Design(self.settings, self.description, self.device.lanes)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self.facts | self.model.metadata
 
     def prepare(self) -> None:
-        train, test = self.read_samples()
-        self.choose_network(train or test)
+        train, test = self.describe()
         self.refuse_if_too_large()
         if train is not None:
             self._prepare_learning(train)
-        else:
-            self._compile()
         self.test_samples = self.encode(test)
-        self.test = self._store(self.test_samples, test)
+        if train is None:
+            self._make_model()
+        self.test = Blocks(self.model, self.test_samples, self._labels(test))
         self.fingerprint += self.test.sha256
         self.imported_accuracy = self._compare_with_import()
 
     def dry_run(self) -> Iterator[str]:
         """The rows that each layer would use. An InputError follows them if the network does not fit."""
+        self.describe()
+        rule = self.make_rule(self.design.network, self.design.recipe)
+        yield fit.rows_table(rule)
+        fit.compile_or_refuse(rule)
+
+    def describe(self) -> tuple[Samples | None, Samples]:
+        """Read the samples, and choose the classes, the input's shape and the network for them."""
+        stored = Description.read(self.facts) if self.origin else None
+        self.facts.pop("nir", None)
+        self.columns = getattr(stored and stored.preprocessor, "columns", None)
         train, test = self.read_samples()
-        self.choose_network(train or test)
-        yield design.rows_table(self.network, self.device.lanes)
-        check_fit(self.make_rule(self.network, design.recipe_of(self.settings)))
+        samples, classes = train or test, (train or test).typed_classes
+        if stored is None and len(classes) < 2:
+            raise InputError(f"{self.settings.data} has only the class '{classes[0]}'. Give two or more.")
+        is_foreign = bool(stored and stored.imported and stored.imported.foreign)
+        if stored and not (is_foreign and len(classes) == len(stored.classes)):
+            classes = stored.classes
+        self.imported = stored and stored.imported
+        chosen: dict = {
+            "preprocessor": self.choose_input(samples, stored and stored.preprocessor),
+            "classes": classes,
+        }
+        self.description = stored.but(**chosen) if stored else Description(**chosen)
+        if self.settings.net is None:
+            network = self.design.network
+            self.say(f"Using --net {network} for {network.inputs:,} inputs.")
+            self.settle(net=str(network))
+        return train, test
 
     def read_samples(self) -> tuple[Samples | None, Samples]:
         """Those to learn from, unless the task only scores, and those to score."""
@@ -89,8 +143,8 @@ class ClassifyingTask(Task[S]):
             self.origin is not None and self.origin.settings.get("data") == settings.data
         )
         train = splits.train() if self.learning else None
-        if train is not None and train.columns:
-            self.facts.setdefault("columns", train.columns)
+        if train is not None and train.columns and not self.columns:
+            self.columns = train.columns
             splits = self.find_splits(settings.data)  # so that the test table is read by these columns
         if is_own and settings.test_data:
             other = self.find_splits(settings.test_data)
@@ -106,54 +160,34 @@ class ClassifyingTask(Task[S]):
             )
         return train and train.first(settings.limit), test.first(settings.limit)
 
-    def choose_network(self, samples: Samples) -> None:
-        if "classes" not in self.facts and len(samples.classes) < 2:
-            raise InputError(
-                f"{self.settings.data} has only the class '{samples.classes[0]}'. Give two or more."
-            )
-        is_unnamed = self.facts.get("nir", {}).get("foreign")
-        if "classes" not in self.facts or (is_unnamed and len(samples.classes) == len(self.facts["classes"])):
-            self.facts["classes"] = typed(samples.classes)
-        self.choose_input(samples)
-        self.network = design.fitting_network(self.settings, self.facts, self.device.lanes)
-        if self.settings.net is None:
-            self.say(f"Using --net {self.network} for {np.prod(self.network.shape):,} inputs.")
-            self.settle(net=str(self.network))
+    def adopted_shape(self, stored: Preprocessor, shape: tuple[int, int, int]) -> tuple[int, ...]:
+        """The stored shape; but an imported network that knows only its number of inputs takes the data's."""
+        if not (self.origin and self.imported and stored.shape == (np.prod(shape),)):
+            return stored.shape
+        from spikeloom.formats.nir.linear import to_engine_order
 
-    def adopt_shape(self, shape: tuple[int, int, int]) -> None:
-        """Give the data's shape to an imported network that knows only its number of inputs."""
-        if self.origin and "nir" in self.facts and list(self.facts["shape"]) == [np.prod(shape)]:
-            from spikeloom.formats.nir.linear import to_engine_order
-
-            tensors = self.origin.tensors
-            tensors["hidden1.weights"] = to_engine_order(tensors["hidden1.weights"], shape)
-            self.facts["shape"] = shape
+        tensors = self.origin.tensors
+        tensors["hidden1.weights"] = to_engine_order(tensors["hidden1.weights"], shape)
+        return shape
 
     def refuse_if_too_large(self) -> None:
         """Before any time goes into reading files."""
-        if shortage(self.network, self.device.lanes):
-            check_fit(SpikeBP(self.network, lanes=self.device.lanes))
+        fit.refuse_if_too_large(self.settings.rule_type, self.design.network, self.device.lanes)
 
     def initial_tensors(self) -> Mapping[str, np.ndarray]:
-        return initial_tensors(self.network, self.rule.recipe, self.settings.seed)
+        return self.model.initial_tensors()
 
     def learn(self, done: int) -> Block:
-        epoch, learnt = divmod(done, len(self.train.labels))
-        order = self.rng(epoch).permutation(len(self.train.sizes))
-        starts = np.append(0, np.cumsum(self.train.sizes[order]))
-        first = int(np.searchsorted(starts, learnt))
-        end = min(first + self._blocks_a_row, len(order))
-        steps = [(self._prefix(done - learnt + int(starts[n])), int(order[n])) for n in range(first, end)]
-        correct, updated = self.train.learn(steps)
-        count = int(starts[end]) - learnt
-        self.facts["learned"] = done + count
-        metrics = {"epoch": epoch + 1, "train_accuracy": correct / count, "updated": updated / count}
+        is_dense = isinstance(self.model.rule.network.layers[0], Dense)
+        most = MOST_SAMPLES_A_ROW if is_dense else MOST_CONVOLVED_A_ROW
+        epoch, count, correct, updated = self.epochs.learn(done, min(most, self.total // FEWEST_ROWS))
+        metrics = {"epoch": epoch, "train_accuracy": correct / count, "updated": updated / count}
         return Block(count, metrics, updated=updated)
 
     def validate(self, done: int) -> Mapping[str, float | None]:
         if self.validation is None:
             return {}
-        return {"validation_accuracy": None if done % len(self.train.labels) else self.validation.accuracy()}
+        return {"validation_accuracy": None if done % self.epochs.size else self.validation.accuracy()}
 
     def evaluate(self) -> Evaluation:
         guesses = self.test.predict()
@@ -175,11 +209,13 @@ class ClassifyingTask(Task[S]):
     def pictures(self, history: History, evaluation: Evaluation) -> Iterator[Picture]:
         from spikeloom.tasks.classifying import figures
 
-        tensors, sample = self.chip.save(), self.test_samples[:1]
-        yield figures.confusion(self.test.labels, evaluation.details["guesses"], self.facts["classes"])
-        initial = 0 if self.settings.init else self.initial_tensors()["hidden1.weights"]
-        yield figures.first_weights(self.network, tensors["hidden1.weights"] - initial)
-        yield from figures.raster(self.rule, tensors, sample[0], self.spikes(sample)[0])
+        rule, tensors, sample = self.model.rule, self.model.weights, self.test_samples[:1]
+        yield figures.confusion(self.test.labels, evaluation.details["guesses"], self.model.classes)
+        initial = {} if self.settings.init else self.initial_tensors()
+        if (name := next(iter(tensors), None)) and figures.shows_inputs(rule.network, tensors[name]):
+            yield figures.first_weights(rule.network, tensors[name] - initial.get(name, 0))
+        if isinstance(rule, LayeredRule):
+            yield from figures.raster(rule, tensors, sample[0], self.spikes(sample)[0])
 
     def nir_accuracy(self, graph: Any, *, subtract: bool = False) -> float:
         """Of a NIR graph or file on the test samples' spikes, by NIR's equations in floating point."""
@@ -192,39 +228,36 @@ class ClassifyingTask(Task[S]):
         settings, held = self.settings, None
         if settings.validation:
             train, held = train.hold_out(settings.validation, settings.split_seed)
-        encoded = self.encode(train)
+        batch = self.encode(train)
+        self.settle(**self.design.choices(batch, is_all=not settings.init))
+        self._make_model()
+        self.model.rate = settings.rate
+        self.epochs = Epochs(self.model, batch, self._labels(train), settings.epochs)
+        self.settle(epochs=self.epochs.count)
+        self.validation = Blocks(self.model, self.encode(held), self._labels(held)) if held else None
+        self.total, self.fingerprint = self.epochs.total, self.epochs.blocks.sha256
 
-        self.settle(**design.open_choices(settings, self.network, encoded, is_all=not settings.init))
-        epochs = settings.epochs or (EPOCHS if len(train) >= SMALL_SET else SMALL_SET_EPOCHS)
-        self.settle(epochs=epochs)
-        self._compile()
-        self.train = self._store(encoded, train, shuffled=True)
-        self.validation = self._store(self.encode(held), held) if held else None
-        self.total, self.fingerprint = len(train) * epochs, self.train.sha256
-        self.facts["rate"] = settings.rate
-        most = MOST_CONVOLVED_A_ROW if self.network.layers[0].kernel else MOST_SAMPLES_A_ROW
-        self._blocks_a_row = max(1, min(most, self.total // FEWEST_ROWS) // int(self.train.sizes[0]))
+    def _make_model(self) -> None:
+        rule = fit.compile_or_refuse(self.make_rule(self.design.network, self.design.recipe))
+        if self.origin and not self.learning:
+            check_tensors(rule, self.origin.tensors)
+        self.settle(rule=catalog.reference_to(type(rule)))
+        self.model = Classifier.from_design(self.device, self.design, rule)
+        self.chip = self.model.chip
 
-    def _compile(self) -> None:
-        self.rule = self.make_rule(self.network, design.recipe_of(self.settings))
-        check_fit(self.rule)
-        self.chip = Chip(self.device, self.rule.compiled)
-
-    def _store(self, encoded: np.ndarray, samples: Samples, *, shuffled: bool = False) -> Blocks:
-        labels = samples.in_classes(self.facts["classes"]).labels
-        return Blocks(self.device, self.network, encoded, labels, shuffled=shuffled)
-
-    def _prefix(self, done: int) -> np.ndarray:
-        rate = self.settings.rate * scheduled_rate(done / self.total)
-        return packets.prefix(packets.sample_seed(self.settings.seed, done), rate)
+    def _labels(self, samples: Samples) -> np.ndarray:
+        return samples.in_classes(self.description.classes).labels
 
     def _compare_with_import(self) -> float | None:
-        path = self.facts.pop("nir", {}).get("path")
-        if path is None or self.origin is None:
+        if not (self.origin and self.imported and self.imported.path):
             return None
-        before = self.nir_accuracy(path, subtract=self.settings.reset == "subtract")
+        before = self.nir_accuracy(self.imported.path, subtract=self.settings.reset == "subtract")
         if self.learning:
-            self.chip.load(self.origin.tensors)
+            self.load(self.origin.tensors)
             after = self.test.accuracy()
             self.say(f"The NIR graph scores {before:.2%} in floating point, and {after:.2%} on the engine.")
         return before
+
+
+def _rule_in(values: Mapping[str, Any]) -> type[Rule]:
+    return catalog.known_rule(str(values.get("rule", SpikeBP.name)))

@@ -1,12 +1,35 @@
 """Ca-LIF neurons: integrate and fire, with negative spikes that take back earlier positive ones."""
 
-from spikeloom.lang import ONE, Flag, Lanes, Mask, Vector, rounded, where
+from dataclasses import dataclass
+from typing import Literal
 
-from .network import Neuron
+from spikeloom.lang import ONE, Flag, Lanes, Vector, rounded, where
+
+
+@dataclass(frozen=True)
+class Neuron:
+    """A kind of neuron: Ca-LIF by default. The other values serve networks that were trained elsewhere.
+
+    Args:
+        threshold: The potential at which it fires.
+        negative_spikes: Whether it takes a spike back when its potential falls to minus the threshold.
+        decay: What each step keeps of the potential, before the current is added.
+        reset: What a spike does to the potential.
+    """
+
+    threshold: int = ONE
+    negative_spikes: bool = True
+    decay: float = 1.0
+    reset: Literal["subtract", "zero"] = "subtract"
 
 
 class Neurons:
-    """One row of neurons, through the steps of one sample."""
+    """One row of neurons, through the steps of one sample.
+
+    Args:
+        kind: Their threshold, decay and reset.
+        steps: The sample's time steps.
+    """
 
     def __init__(self, kind: Neuron, steps: int) -> None:
         self.kind, self.one_spike = kind, ONE // steps
@@ -14,7 +37,12 @@ class Neurons:
         self.rate = Vector(0)  # the calcium: net spikes over T, in Q16
 
     def step(self, current: Lanes, *, first: bool = False) -> tuple[Flag, Flag | None]:
-        """Returns the positive and the negative spikes."""
+        """Advance by one step, and return the positive and the negative spikes.
+
+        Args:
+            current: Is added to the potential.
+            first: True in a sample's first step, which has no spike to take back.
+        """
         threshold, decay, excess, rate = self.kind.threshold, self.kind.decay, self.excess, self.rate
         if decay != 1:
             excess.set(rounded(excess * decay) + round(threshold * (decay - 1)))
@@ -30,10 +58,3 @@ class Neurons:
                 excess += threshold
                 rate -= self.one_spike
         return fires, retracts
-
-    def gate(self, *, wide: bool) -> Mask:
-        """The neurons that errors reach."""
-        if not wide:
-            return self.rate > 0
-        silent = (self.rate <= 0) & (self.excess <= -self.kind.threshold)
-        return (self.excess < 0) & ~silent

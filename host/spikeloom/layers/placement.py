@@ -1,19 +1,38 @@
-"""Where a network's spikes and weights lie in planes, rows and lanes."""
+"""Where a layer's spikes and weights lie in planes, rows and lanes."""
 
 from dataclasses import dataclass
-from math import prod
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from spikeloom_overlay.isa import GROUP_CELLS, WORD_CELLS
 
-from .network import Layer, Network, Shape
+if TYPE_CHECKING:
+    from .layer import Layer
 
+Shape = tuple[int, int, int]  # height, width, channels
 MOST_PACKED = 4  # each position in a row needs a flag
+MOST_UNROLLED = 4  # tiles
 
 
 def round_up(number: int, multiple: int) -> int:
     return number + -number % multiple
+
+
+class Unrolling(NamedTuple):
+    """How much program and plane memory to spend on speed."""
+
+    tiles: bool = True
+    steps: bool = True
+    samples: bool = True  # encode the next picture during this one
+
+
+class Window(NamedTuple):
+    """What one position sees of its source: `lines` runs of `span` slots, `length` cells each."""
+
+    lines: int
+    span: int
+    length: int
 
 
 @dataclass(frozen=True)
@@ -48,38 +67,34 @@ class Grid:
         return round_up(2 * (self.line + 1) * self.depth, WORD_CELLS) if self.shape[0] > 1 else 0
 
 
-def input_grid(network: Network) -> Grid:
-    return Grid(network.shape, network.shape[2], network.layers[0].padding)
-
-
 class Placement:
-    """A hidden layer. Lanes are channels, in `tiles` of them; a dense layer has one position.
+    """A hidden layer on the engine. Lanes are channels, in `tiles` of them; a dense layer has one position.
 
     A narrow convolution keeps a copy of its weights in each `group` of lanes, so that one row of neurons
     serves `packed` positions. The last hidden layer does not: its errors arrive in one group only.
     """
 
-    def __init__(self, layer: Layer, source: Grid, following: Layer | None, lanes: int) -> None:
-        self.layer, self.source, self.lanes, self.is_last = layer, source, lanes, following is None
+    def __init__(self, name: str, layer: "Layer", source: Grid, after: "Layer | None", lanes: int) -> None:
+        self.name, self.layer, self.source, self.lanes = name, layer, source, lanes
+        self.is_last, self.window = after is None, layer.window(source)
         shape, channels = layer.output_shape(source.shape), layer.channels
         self.tiles = -(-channels // lanes)
         group = min(lanes, max(GROUP_CELLS, 1 << (channels - 1).bit_length()))
         self.packed = 1 if self.is_last else min(MOST_PACKED, lanes // group, shape[1])
         self.group = group if self.packed > 1 else lanes
         depth = self.tiles * lanes if self.tiles > 1 else min(group, round_up(channels, WORD_CELLS))
-        self.grid = Grid(shape, depth, following.padding if following else 0)
+        self.grid = Grid(shape, depth, after.padding if after else 0)
         self.piece = min(depth, lanes)  # the cells of one position in one tile
-        # The window of the source that one position sees: `lines` runs of `span` slots, `length` cells each.
-        self.lines, self.span = (layer.kernel, layer.kernel) if layer.kernel else (1, source.slots)
-        self.length = self.span * source.depth - (0 if layer.kernel else source.depth - source.shape[2])
+        self.fan_in = self.window.lines * self.window.length  # the rows of one tile's weights
+        self.neuron_rows = self.tiles * self.grid.slots
 
     @property
     def rows(self) -> int:
-        """For weights, leaks and errors; the last layer also keeps rates and gates."""
-        return self.tiles * (self.lines * self.length + 1 + self.grid.slots * (3 if self.is_last else 1))
+        """The rows of its weights, leaks and errors; the last layer also keeps rates and gates."""
+        return self.tiles * (self.fan_in + 1) + self.neuron_rows * (1 + 2 * self.is_last) + (self.packed > 1)
 
     def weight_layout(self) -> np.ndarray:
-        slot, channel = np.divmod(np.arange(self.lines * self.length), self.source.depth)
+        slot, channel = np.divmod(np.arange(self.fan_in), self.source.depth)
         channels = self.source.shape[2]
         return self._along_lanes(np.where(channel < channels, slot * channels + channel, -1))
 
@@ -96,29 +111,3 @@ class Placement:
         channel = np.arange(self.tiles)[:, None, None] * self.lanes + np.arange(self.lanes) % self.group
         used = (inputs[:, None] >= 0) & (channel < self.layer.channels)
         return np.where(used, inputs[:, None] * self.layer.channels + channel, -1).astype(np.int32)
-
-
-def placements(network: Network, lanes: int) -> list[Placement]:
-    placed: list[Placement] = []
-    for layer, following in zip(network.layers, (*network.layers[1:], None), strict=True):
-        placed.append(Placement(layer, placed[-1].grid if placed else input_grid(network), following, lanes))
-    return placed
-
-
-def class_batches(classes: int, lanes: int) -> tuple[int, int]:
-    """How many errors go to the scalar unit at once, and the classes padded to whole batches."""
-    batch = classes if classes <= min(12, lanes) else 8
-    return batch, round_up(classes, batch)
-
-
-def rows_by_layer(network: Network, lanes: int) -> dict[str, int]:
-    """The rows that each part of the program takes."""
-    hidden = placements(network, lanes)
-    inputs = -(-input_grid(network).cells // lanes) if network.events else 1
-    rows = {"input": inputs}
-    for number, placement in enumerate(hidden, 1):
-        rows[f"hidden{number} ({placement.layer})"] = placement.rows + (placement.packed > 1)
-    neuron_rows = prod((hidden[-1].tiles, hidden[-1].grid.slots))
-    class_tiles = -(-network.classes // lanes)
-    rows["output"] = neuron_rows * class_batches(network.classes, lanes)[1] + 2 * class_tiles
-    return rows

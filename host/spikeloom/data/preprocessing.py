@@ -1,0 +1,169 @@
+"""How a network's input is made from users' samples. It is stored with the network."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+
+from spikeloom.core.errors import InputError
+from spikeloom.core.progress import say
+from spikeloom.data import pictures
+from spikeloom.data.arrays import numeric
+from spikeloom.data.binning import Binning
+from spikeloom.data.samples import spread
+from spikeloom.data.scaling import FAINT, FITTED_SAMPLES, FULL, IDENTITY, Scaling, borders
+
+PLAIN = 64  # a background below this intensity counts as empty
+REVERSED = 128  # and one from this intensity up is on the ink's side
+
+
+class Preprocessor(BaseModel):
+    """Turns samples into what packets carry."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    events: ClassVar[bool] = False  # whether that is spikes for each step, and not intensities
+
+    shape: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=3)]  # (features,) or a picture's
+
+    @property
+    def inputs(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def picture_shape(self) -> pictures.Shape:
+        """To the engine, features are a picture of one line."""
+        height, width, channels = (1, *self.shape, 1) if len(self.shape) == 1 else self.shape
+        return height, width, channels
+
+    def batch(self, x: Any) -> tuple[np.ndarray, bool]:
+        """One sample or several as a batch for packets, and whether it was one."""
+        raise NotImplementedError
+
+    def activity(self, batch: np.ndarray | None) -> float:
+        """The mean of input spikes in a step."""
+        if batch is None:  # a guess: half of a few features spike, and an eighth of a picture's pixels
+            return min(self.inputs / 2, max(self.inputs / 8, 64))
+        return float(spread(batch, FITTED_SAMPLES).mean()) * self.inputs / (1 if self.events else FULL + 1)
+
+
+class EventPreprocessor(Preprocessor):
+    """For event recordings. An imported network has no binning until it has seen some."""
+
+    events = True
+
+    binning: Binning | None
+
+    def batch(self, x: Any) -> tuple[np.ndarray, bool]:
+        if not self.binning:
+            raise InputError("This network has seen no recordings yet. Train it on some, with --init.")
+        is_single = not isinstance(x, list | tuple)
+        return self.binning.spikes(np.fromiter([x] if is_single else x, object))[0], is_single
+
+
+class IntensityPreprocessor(Preprocessor):
+    """For pictures and features. With no scaling, it takes only `uint8` intensities."""
+
+    scaling: Scaling | None = None
+    columns: list[str] | None = None  # the names of a table's features
+    plain_background: bool = False  # every picture that was learnt is ink on an empty background
+
+    @model_validator(mode="after")
+    def _agrees_with_the_shape(self) -> Self:
+        if not self.scale.covers(self.shape):
+            raise ValueError(
+                f"The scaling is for {len(self.scale.gain)} values, but a sample has {self.inputs}"
+            )
+        if len(self.shape) == 2 or (self.plain_background and len(self.shape) == 1):
+            raise ValueError("A picture's shape has a height, a width and channels")
+        return self
+
+    @property
+    def scale(self) -> Scaling:
+        return self.scaling or IDENTITY
+
+    def fitted(
+        self, values: np.ndarray, where: object, scaling: Scaling | None = None
+    ) -> tuple[Self, np.ndarray]:
+        """With this scaling, or else one that suits the values; and their intensities."""
+        scaled = self.model_copy(update={"scaling": scaling or Scaling.fit(values)})
+        intensities = scaled.intensities(values, where)
+        is_plain = intensities.ndim == 4 and bool((borders(intensities) < PLAIN).mean(axis=1).min() > 0.5)
+        return scaled.model_copy(update={"plain_background": is_plain}), intensities
+
+    def batch(self, x: Any) -> tuple[np.ndarray, bool]:
+        x, inputs = np.asarray(x), self.inputs
+        if x.shape[:1] == (0,):
+            return np.empty((0, inputs), np.uint8), False
+        is_single = x.ndim < 2 or math.prod(x.shape[1:]) != inputs
+        if (is_single and x.size != inputs) or x.dtype == object:
+            raise InputError(
+                f"x has the shape {x.shape}. Give {inputs:,} numbers, or a batch of such samples."
+            )
+        if x.dtype != np.uint8 and not self.scaling:
+            raise InputError(
+                f"Inputs of type {x.dtype} need a scaling. Pass scaling=(low, high) or examples=x, "
+                "or give uint8 intensities."
+            )
+        return self.intensities(self.values(np.atleast_1d(x)[None] if is_single else x, "x"), "x"), is_single
+
+    def values(self, items: np.ndarray, where: object) -> np.ndarray:
+        """Arrays or picture files in this shape. Pictures are resized; rows must have the right length."""
+        is_files = items.dtype == object
+        items = items if is_files else numeric(items, where)
+        if is_files or (items.ndim > 2 and len(self.shape) == 3):
+            # A network that knows only its number of inputs takes files in grey, at their own size.
+            shape = self.shape if len(self.shape) == 3 else (*pictures.common_shape(items)[:2], 1)
+            items = pictures.load(items, shape)
+        if is_files and self._learnt_from_fractions():
+            items = items / np.float32(FULL)
+        if math.prod(items.shape[1:]) != self.inputs:
+            raise InputError(
+                f"{where} has {math.prod(items.shape[1:]):,} values a sample, but the network takes "
+                f"{self.inputs:,}. Give it data like that which it learnt from."
+            )
+        values = items.reshape(len(items), *self.shape)
+        return self._right_way_round(values) if is_files else values
+
+    def intensities(self, values: np.ndarray, where: object) -> np.ndarray:
+        may_be_fractions = values.ndim == 4 and values.dtype.kind == "f" and values.size > 0
+        if may_be_fractions and max(map(abs, self.scale.gain)) < FAINT and 0 < abs(values).max() <= 1:
+            raise InputError(
+                f"{where} holds pictures from 0 to 1, which would all look alike to this network. "
+                "Give them in the units that it learnt, such as 0 to 255."
+            )
+        return self.scale(values)
+
+    def warnings(self, values: np.ndarray, where: object) -> Iterator[str]:
+        """A warning if these values are not on the scale of those that were learnt."""
+        if not self.scale.suits(values):
+            yield (
+                f"Warning: {where} holds values from {values.min():g} to {values.max():g}, "
+                "on another scale than the data that was learnt. Give it in the same units."
+            )
+        elif count := np.count_nonzero(self._reversed(values)):
+            yield f"Warning: {count:,} of the pictures in {where} have another background than was learnt."
+
+    def _backgrounds(self, pictures: np.ndarray) -> np.ndarray:
+        """Each picture's median intensity on its edges, by channel."""
+        return np.median(self.scale(borders(pictures)), axis=1)
+
+    def _reversed(self, values: np.ndarray) -> np.ndarray:
+        if not self.plain_background:
+            return np.zeros(len(values), bool)
+        return self._backgrounds(values).min(axis=1) >= REVERSED
+
+    def _right_way_round(self, values: np.ndarray) -> np.ndarray:
+        """People draw dark on white, whichever way round the pictures were that the network learnt."""
+        if not (is_reversed := self._reversed(values)).any() or not self.scale.suits(values):
+            return values
+        say(f"Reversing light and dark in {is_reversed.sum():,} of the pictures, to match those learnt.")
+        paper = self._backgrounds(values[is_reversed])[:, None, None]
+        ink = (1 - self.scale(values[is_reversed]) / paper).clip(0) * FULL
+        values[is_reversed] = (ink / self.scale.gain + self.scale.offset).clip(0, FULL)
+        return values
+
+    def _learnt_from_fractions(self) -> bool:
+        """Arrays often hold pictures from 0 to 1, and files hold the same pictures from 0 to 255."""
+        return min(map(abs, self.scale.gain)) >= 0.99 * FULL

@@ -1,0 +1,54 @@
+"""What a classifier takes and gives. It is stored as a checkpoint's metadata."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, SerializeAsAny, ValidationError
+
+from spikeloom.core.errors import InputError
+from spikeloom.data.preprocessing import EventPreprocessor, IntensityPreprocessor, Preprocessor
+from spikeloom.data.samples import Label
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class ImportedNeuron(_Stored):
+    threshold: int
+    decay: float
+
+
+class Imported(_Stored):
+    """Of a network that has just been read from a NIR graph."""
+
+    path: str | None  # the graph's, if it can be run again as it is
+    foreign: bool  # whether another tool wrote it, so that its classes have no names yet
+
+
+class Description(_Stored):
+    """Beside the settings, all that is needed to run a classifier's tensors."""
+
+    preprocessor: SerializeAsAny[Preprocessor]
+    classes: list[Label]
+    neurons: list[ImportedNeuron] = []  # of each hidden layer, where they are not Ca-LIF's
+    learned: NonNegativeInt = 0  # samples; it seeds the next one's noise
+    rate: float | None = None  # None: that of the settings
+    imported: Imported | None = Field(default=None, validation_alias="nir", exclude=True)
+
+    @classmethod
+    def read(cls, metadata: Mapping[str, Any], where: object = "The network") -> Self:
+        """Checked, since another program may have written it."""
+        kind = EventPreprocessor if "binning" in metadata else IntensityPreprocessor
+        try:
+            return cls.model_validate({**metadata, "preprocessor": kind.model_validate(metadata)})
+        except ValidationError as error:
+            raise InputError(f"{where} is damaged: {error.errors()[0]['msg']}. Restore a copy.") from None
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        stored = self.model_dump(mode="json")
+        return stored.pop("preprocessor") | stored
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)

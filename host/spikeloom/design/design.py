@@ -1,0 +1,88 @@
+"""A classifier before it is on an engine: its network, its rule, and the settings that suit its data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from spikeloom.core.checkpoint import Checkpoint
+from spikeloom.core.errors import InputError
+from spikeloom.core.settings import validated
+from spikeloom.design.catalog import rule_of
+from spikeloom.design.description import Description
+from spikeloom.design.fit import compile_or_refuse, largest_that_fits
+from spikeloom.design.settings import ClassifierSettings
+from spikeloom.layers import Network, Neuron, parse_layers
+from spikeloom.rules import Rule, RuleSettings
+
+DEFAULT_NET = "256"
+
+
+@dataclass(frozen=True)
+class Design:
+    settings: ClassifierSettings
+    description: Description
+    lanes: int
+
+    @classmethod
+    def read(cls, saved: Checkpoint, lanes: int, where: object = "The network") -> Self:
+        if not {"shape", "classes"} <= saved.metadata.keys():
+            raise InputError(f"{where} holds a network of the task {saved.task}. Give a classifier.")
+        rule = rule_of(saved)
+        settings = ClassifierSettings.under(rule, ClassifierSettings.own(rule, saved.settings))
+        return cls(settings, Description.read(saved.metadata, where), lanes)
+
+    @cached_property
+    def network(self) -> Network:
+        """The one asked for, or else the default, narrowed if that makes it fit."""
+        settings, preprocessor = self.settings, self.description.preprocessor
+        neuron = Neuron(negative_spikes=settings.negative_spikes, reset=settings.reset)
+        imported = dict(enumerate(self.description.neurons))
+        layers = tuple(
+            replace(layer, neuron=replace(neuron, **dict(imported.get(number, ()))))
+            for number, layer in enumerate(parse_layers(settings.net or DEFAULT_NET))
+        )
+        classes, steps = len(self.description.classes), settings.time_steps
+        network = Network(preprocessor.picture_shape, layers, classes, steps, preprocessor.events)
+        return (
+            network if settings.net else largest_that_fits(settings.rule_type, network, self.lanes) or network
+        )
+
+    @property
+    def recipe(self) -> RuleSettings:
+        kind = self.settings.rule_type.settings_type
+        values = self.settings.model_dump(include={*kind.model_fields})
+        still_open = {key for key in self.settings.rule_type.from_data if values[key] is None}
+        return validated(kind, {key: value for key, value in values.items() if key not in still_open})
+
+    def choices(self, batch: np.ndarray | None, *, is_all: bool = False) -> dict[str, Any]:
+        """Values for the settings that are still None, from some samples or from all to be learnt."""
+        settings, network, rule = self.settings, self.network, self.settings.rule_type
+        if dict(settings)["jitter"] and not network.takes_pictures:
+            raise InputError("Only pictures can be jittered. Set jitter=0.")
+        activity = max(self.description.preprocessor.activity(batch), 1)
+        count = len(batch) if is_all and batch is not None else None
+        suited = dict(rule.settings_type.model_construct()) | rule.suit(
+            network, settings.recipe, activity, count
+        )
+        still_open = (key for key in rule.from_data if getattr(settings, key) is None)
+        return {"net": str(network)} | {key: suited[key] for key in still_open}
+
+    def rule(self, tensors: Mapping[str, np.ndarray] | None = None) -> Rule:
+        """The compiled rule. Any `tensors` must be all of its own, and no others."""
+        rule = compile_or_refuse(self.settings.rule_type(self.network, self.recipe, self.lanes))
+        if tensors is not None:
+            check_tensors(rule, tensors)
+        return rule
+
+
+def check_tensors(rule: Rule, tensors: Mapping[str, np.ndarray]) -> None:
+    needed = {name: tensor.shape for name, tensor in rule.compiled.tensors.items()}
+    held = {name: np.shape(values) for name, values in tensors.items()}
+    for name in sorted(name for name in needed | held if needed.get(name) != held.get(name)):
+        raise InputError(
+            f"The saved network's {name} is {held.get(name, 'missing')}, but under the rule {rule.name} and "
+            f"these settings it is {needed.get(name, 'unknown')}. Use its own rule, layers and kind of data."
+        )

@@ -1,0 +1,53 @@
+"""A classifier's settings: those of its network, and those of its rule beside them."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, Field, create_model
+
+from spikeloom.core.errors import InputError
+from spikeloom.core.settings import ModelSettings, validated
+from spikeloom.design.catalog import reference_to
+from spikeloom.layers import parse_layers
+from spikeloom.layers.network import MAX_STEPS
+from spikeloom.rules import Rule, SpikeBP
+
+Layers = Annotated[str, AfterValidator(lambda text: "-".join(map(str, parse_layers(text))))]
+
+
+class ClassifierSettings(ModelSettings):
+    rule_type: ClassVar[type[Rule]] = SpikeBP
+
+    rule: str = SpikeBP.name
+    net: Layers | None = Field(None, description="The hidden layers, such as 192-128. none: one that fits.")
+    time_steps: int = Field(4, ge=1, le=MAX_STEPS, description="Steps for each sample.")
+    negative_spikes: bool = Field(True, description="A neuron may take back a spike.")
+    reset: Literal["subtract", "zero"] = Field("subtract", description="What a spike does to the potential.")
+    rate: float = Field(1, ge=0, lt=2, description="Multiplies every layer's learning rate.")
+
+    @classmethod
+    def under(cls, rule: type[Rule], values: Mapping[str, Any]) -> Self:
+        """These settings and the rule's own, checked."""
+        return validated(with_rule(cls, rule), {**values, "rule": reference_to(rule)})
+
+    @staticmethod
+    def own(rule: type[Rule], values: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of a task's values that a classifier takes."""
+        return {key: values[key] for key in with_rule(ClassifierSettings, rule).model_fields if key in values}
+
+
+@cache
+def with_rule(base: type[ClassifierSettings], rule: type[Rule]) -> Any:
+    """The class with the rule's settings too. One that follows the data is None until it has been chosen."""
+    fields: dict[str, Any] = {}
+    for name, field in rule.settings_type.model_fields.items():
+        if name in ClassifierSettings.model_fields:
+            raise InputError(f"Every classifier has a setting {name}. Rename that of the rule {rule.name}.")
+        fields[name] = field.annotation, field
+        if name in rule.from_data:
+            meaning = f"{field.description or ''} none: from the data."
+            fields[name] = field.rebuild_annotation() | None, Field(None, description=meaning)
+    extended = create_model(base.__name__, __base__=base, **fields)
+    extended.rule_type = rule
+    return extended

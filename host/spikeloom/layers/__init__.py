@@ -1,0 +1,17 @@
+"""The parts that rules are made of. All walking of rows, lanes and plane cells is here."""
+
+from .convolution import Convolution
+from .dense import Dense
+from .encoders import Spikes
+from .hidden import Hidden
+from .layer import Layer, parse_layers
+from .network import Network
+from .neurons import Neuron, Neurons
+from .packets import Packets
+from .readout import Readout
+from .targets import Targets
+
+__all__ = [
+    "Convolution", "Dense", "Hidden", "Layer", "Network", "Neuron", "Neurons", "Packets", "Readout", "Spikes",
+    "Targets", "parse_layers",
+]  # fmt: skip

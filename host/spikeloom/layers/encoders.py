@@ -1,0 +1,138 @@
+"""How a sample's spikes get from the packet into planes."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from spikeloom.lang import Array, Constant, Events, Number, Planes, Scalar, input_events, mix, read, walk
+from spikeloom_overlay.isa import WORD_CELLS
+
+from .placement import Grid, Unrolling, Window, round_up
+
+_MOVES = list(product(range(-2, 3), repeat=2))
+NEAR = [(dy, dx) for dy, dx in _MOVES if 0 < dy**2 + dx**2 <= 2]
+FAR = [(dy, dx) for dy, dx in _MOVES if 2 < dy**2 + dx**2 <= 5]
+
+
+@dataclass
+class Spikes:
+    """A sample's spikes, or a layer's: a plane for each time step.
+
+    Args:
+        planes: The cells that hold them.
+        grid: How one step's spikes lie in its plane.
+        pitch: The cells from one step's plane to the next.
+        start: The first step's first cell.
+        changes: Whether each plane holds its step's spikes minus those of the step before.
+    """
+
+    planes: Planes
+    grid: Grid
+    pitch: int
+    start: Number | int = 0
+    changes: bool = False
+
+    def scan(self, step: int) -> Events:
+        """The spikes of one step, each with the number of its input.
+
+        Args:
+            step: Counted from 0.
+        """
+        return self.planes.scan(self.start + step * self.pitch, self.grid.cells)
+
+    def within(self, window: Window, corner: Number | int) -> Events:
+        """The spikes that one position of a layer sees.
+
+        Args:
+            window: Its lines and their length.
+            corner: Its first cell.
+        """
+        return self.planes.scan(corner, window.length, window.lines, self.grid.line * self.grid.depth)
+
+
+def jitter_table(grid: Grid, chance: float, wide: bool, lanes: int) -> np.ndarray:
+    """Equally likely moves, in cells. The first is no move, for the seed 0 that inference uses."""
+    each_near = lanes * chance / 9
+    moves = NEAR * round(each_near) + FAR * round(each_near / 5 * wide)
+    table = [(dy * grid.line + dx) * grid.depth for dy, dx in moves[: lanes - 1 if grid.margin else 0]]
+    return np.pad(np.array(table, int), (lanes - len(table), 0))
+
+
+class Encoder:
+    """Takes samples from a packet. One that reads ahead has three more chances to."""
+
+    def open(self, count: Number, seed: Scalar) -> None:
+        """Before the first of `count` samples. From then on, `seed` is that of the next sample."""
+
+    def take(self, seed: Number) -> tuple[Spikes, Number]:
+        """This sample's spikes and label."""
+        raise NotImplementedError
+
+    def prefetch(self) -> None:
+        """Once this sample has written its last spikes, since that would wait for the encoder."""
+
+    def look_ahead(self) -> None:
+        """Works out the next sample's addresses, during this one's waits."""
+
+
+class RateEncoder(Encoder):
+    """Bytes, rate-coded by the engine's encoder. Jitter is an offset into planes that have empty margins."""
+
+    def __init__(
+        self, grid: Grid, steps: int, moves: np.ndarray, unroll: Unrolling, *, burst: bool, changes: bool
+    ) -> None:
+        self.grid, self.steps, self.burst, self.changes = grid, steps, burst, changes
+        self.moves, self.margin, self.overlap = Constant(moves), grid.margin, unroll.samples
+        self.pitch = grid.pitch + self.margin
+        self.size = steps * self.pitch + self.margin  # of a buffer
+        self.planes = Planes(self.size * (1 + self.overlap))
+
+    def open(self, count: Number, seed: Scalar) -> None:
+        self.left, self.buffer, self.next_start = Scalar(count), Scalar(self.margin), Scalar()
+        self.inputs = Scalar(self.grid.cells & -count >> 31)
+        self.next_seed, self.may_prefetch = seed, self.overlap
+        self.look_ahead()
+
+    def take(self, seed: Number) -> tuple[Spikes, Number]:
+        self.may_prefetch = self.overlap
+        if not self.overlap:
+            self._encode(seed)
+        return Spikes(self.planes, self.grid, self.pitch, Scalar(self.next_start), self.changes), read()
+
+    def prefetch(self) -> None:
+        if self.may_prefetch:
+            self._encode(self.next_seed)
+        self.may_prefetch = False
+
+    def look_ahead(self) -> None:
+        self.prefetch()
+        self.next_start.set(self.buffer + self.moves[0].at(mix(self.next_seed)).scalar)
+        if self.overlap:
+            self.buffer.set(self.buffer ^ (self.margin ^ self.margin + self.size))
+            self.left -= 1
+            self.inputs.set(self.grid.cells & -self.left >> 31)
+
+    def _encode(self, seed: Number) -> None:
+        self.planes.encode(
+            self.buffer, self.inputs, self.steps, self.pitch, seed, burst=self.burst, changes=self.changes
+        )
+
+
+class EventEncoder(Encoder):
+    """AER words, a list for each step. They pass through the lanes into planes, to be scanned often."""
+
+    def __init__(self, grid: Grid, steps: int, lanes: int, unroll: Unrolling) -> None:
+        self.grid, self.steps, self.lanes, self.unroll = grid, steps, lanes, unroll
+        self.pitch = round_up(grid.cells, max(lanes, WORD_CELLS))
+        self.arrived, self.planes = Array(grid.cells), Planes(steps * self.pitch)
+
+    def take(self, seed: Number) -> tuple[Spikes, Number]:
+        rows = self.arrived
+        for (plane,) in walk(self.steps, (0, self.pitch)):
+            rows.clear()
+            rows.scatter(input_events(self.grid.cells))
+            unroll = self.unroll.tiles and len(rows) <= 24
+            for row, cell in walk(len(rows), (0, 1), (plane, self.lanes), unroll=unroll):
+                self.planes.write(cell, rows[row] > 0)
+        return Spikes(self.planes, self.grid, self.pitch), read()

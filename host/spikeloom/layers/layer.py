@@ -1,0 +1,94 @@
+"""What every kind of hidden layer has, and the text that names a row of them."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
+
+from spikeloom.core.errors import InputError
+
+from .hidden import Hidden
+from .neurons import Neuron
+from .placement import Grid, Shape, Window
+
+MAX_LAYERS = 8
+_KINDS: dict[str, type["Layer"]] = {}
+
+
+@dataclass(frozen=True)
+class Layer(ABC):
+    """A hidden layer. A subclass with a `syntax` of its own is a new kind, which `--net` then takes.
+
+    Args:
+        channels: Its neurons at each position.
+        neuron: Their kind.
+    """
+
+    syntax: ClassVar[str]  # a regular expression whose named groups are whole-number fields
+    placed: ClassVar[type[Hidden]] = Hidden  # its rows, `forward`, `backward` and `update`
+
+    channels: int
+    kernel: int = 0  # the side of what a position sees, or 0 for the whole source
+    stride: int = 1
+    padding: int = 0
+    neuron: Neuron = field(default_factory=Neuron)
+
+    def __init_subclass__(cls) -> None:
+        if "syntax" in vars(cls):
+            _KINDS[cls.syntax] = cls
+
+    @abstractmethod
+    def __str__(self) -> str: ...
+
+    @abstractmethod
+    def output_shape(self, source: Shape) -> Shape:
+        """The height, width and channels of its neurons.
+
+        Args:
+            source: Those of its input.
+        """
+
+    @abstractmethod
+    def tensor_shapes(self, source: Shape) -> dict[str, tuple[int, ...]]:
+        """Its tensors' shapes by name, with inputs before channels.
+
+        Args:
+            source: The height, width and channels of its input.
+        """
+
+    @abstractmethod
+    def window(self, source: Grid) -> Window:
+        """The cells that one position sees.
+
+        Args:
+            source: How its input lies in a plane.
+        """
+
+    def coarser(self, stride: int) -> Self:
+        """The same layer with fewer positions, if it can have fewer.
+
+        Args:
+            stride: The stride to aim for.
+        """
+        return self
+
+
+def parse_layers(text: str) -> tuple[Layer, ...]:
+    """Hidden layers from their text.
+
+    Args:
+        text: Such as `192-128` or `32c5s2-64c3s2p1`.
+    """
+    return tuple(map(_parse, text.lower().split("-", MAX_LAYERS)))
+
+
+def _parse(text: str) -> Layer:
+    for syntax, kind in _KINDS.items():
+        if match := re.fullmatch(syntax, text.strip(), re.ASCII):
+            numbers: dict = {name: int(digits) for name, digits in match.groupdict().items() if digits}
+            if all(number or name == "padding" for name, number in numbers.items()):
+                return kind(**numbers)
+    raise InputError(
+        f"Cannot read the layer {text[:40]!r} of the network. Write up to {MAX_LAYERS} layers, "
+        "such as 256, 192-128 or 32c5s2-64c3s2 (channels, kernel, stride, and p for padding)."
+    )

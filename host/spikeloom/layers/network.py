@@ -1,0 +1,112 @@
+"""A classifier's network: its layers, their shapes and tensors, and the room that they take."""
+
+from dataclasses import dataclass
+from math import prod
+
+from spikeloom.core.errors import InputError
+
+from .hidden import Hidden
+from .layer import MAX_LAYERS, Layer
+from .placement import Grid, Shape
+from .readout import Readout
+
+MAX_STEPS = 32
+
+
+@dataclass(frozen=True)
+class Network:
+    """What a rule is asked to learn with.
+
+    Args:
+        shape: The height, width and channels of a sample. Features are one line of one channel.
+        layers: The hidden layers.
+        classes: How many scores a sample gets.
+        steps: The time steps of a sample.
+        events: Whether samples are AER spikes for each step, and not intensities.
+    """
+
+    shape: Shape
+    layers: tuple[Layer, ...]
+    classes: int
+    steps: int = 4
+    events: bool = False
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.steps <= MAX_STEPS:
+            raise InputError(f"A network runs for 1 to {MAX_STEPS} time steps, not {self.steps}.")
+        if not 1 <= len(self.layers) <= MAX_LAYERS:
+            raise InputError(f"A network has 1 to {MAX_LAYERS} hidden layers, not {len(self.layers)}.")
+        if self.classes < 2 or min(self.shape) < 1:
+            raise InputError("A network needs at least 1 input and 2 classes.")
+        _ = self.shapes
+
+    def __str__(self) -> str:
+        return "-".join(map(str, self.layers))
+
+    @property
+    def inputs(self) -> int:
+        """The values in a sample, or in one step of its spikes."""
+        return prod(self.shape)
+
+    @property
+    def takes_pictures(self) -> bool:
+        """Whether its samples can be jittered."""
+        return not self.events and min(self.shape[:2]) > 1
+
+    @property
+    def grid(self) -> Grid:
+        """How its input lies in a plane."""
+        return Grid(self.shape, self.shape[2], self.layers[0].padding)
+
+    @property
+    def shapes(self) -> list[Shape]:
+        """The shape of the input, and of each hidden layer."""
+        shapes = [self.shape]
+        for layer in self.layers:
+            shapes.append(layer.output_shape(shapes[-1]))
+        return shapes
+
+    @property
+    def tensor_shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shapes of the hidden layers' and the readout's tensors, by name."""
+        *sources, last = self.shapes
+        return {
+            f"hidden{number}.{name}": shape
+            for number, (layer, source) in enumerate(zip(self.layers, sources, strict=True), 1)
+            for name, shape in layer.tensor_shapes(source).items()
+        } | {"output.weights": (prod(last), self.classes), "output.leaks": (self.classes,)}
+
+    def place(self, lanes: int) -> tuple[list[Hidden], Readout]:
+        """The hidden layers and the readout, laid out but not yet declared.
+
+        Args:
+            lanes: Those of the engine.
+        """
+        hidden: list[Hidden] = []
+        for number, (layer, after) in enumerate(zip(self.layers, (*self.layers[1:], None), strict=True), 1):
+            source = hidden[-1].grid if hidden else self.grid
+            hidden.append(layer.placed(f"hidden{number}", layer, source, after, lanes))
+        return hidden, Readout(hidden[-1], self.classes)
+
+    def rows(self, lanes: int) -> dict[str, int]:
+        """The rows that the input, each hidden layer and the readout take.
+
+        Args:
+            lanes: Those of the engine.
+        """
+        hidden, readout = self.place(lanes)
+        return {
+            "input": -(-self.grid.cells // lanes) if self.events else 1,
+            **{f"{layer.name} ({layer.layer})": layer.rows for layer in hidden},
+            "output": readout.rows,
+        }
+
+    def cells(self, lanes: int) -> int:
+        """The fewest plane cells that its spikes can take.
+
+        Args:
+            lanes: Those of the engine.
+        """
+        margin = 0 if self.events else self.grid.margin
+        between = sum(layer.grid.pitch for layer in self.place(lanes)[0][:-1])
+        return self.steps * (self.grid.pitch + margin) + margin + (self.steps + 1) * between

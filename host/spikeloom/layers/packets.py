@@ -1,0 +1,128 @@
+"""The packets of a classifier's program, and its replies."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spikeloom.core.errors import InputError
+from spikeloom_fw.packets import AER_MARK, AER_VALUE_SHIFT, RUN
+from spikeloom_overlay.isa import GROUP_CELLS, ONE
+
+from .network import Network
+from .placement import round_up
+
+MAX_RATE = 2 - 1 / ONE
+KEEP_SETTINGS = [RUN, 0]
+SEED_STRIDE = 0x9E3779B9  # from one sample's seed to the next: the golden ratio spreads them evenly
+
+
+class Reply(NamedTuple):
+    scores: np.ndarray  # (samples, classes) in Q16, from before each sample was learnt; empty unless wanted
+    correct: int  # samples whose label alone had the highest score
+    updated: int  # samples that changed the weights
+
+
+class Packets:
+    """A packet is a header, a count, and that many records. A record is a sample and then its label.
+
+    The header is 0, to keep the last settings, or 1 followed by a seed, a rate and whether to send scores.
+
+    Args:
+        network: Whose samples they carry.
+    """
+
+    def __init__(self, network: Network) -> None:
+        self._network, self._grid = network, network.grid
+        self._steps = (network.steps,) * network.events
+        self.record_bytes = network.inputs * (4 * network.steps) ** network.events + 64  # at about the most
+
+    def header(self, seed: int = 0, rate: float = 0, *, scores: bool = False) -> list[int]:
+        """The words that set what the next samples do.
+
+        Args:
+            seed: That of the first sample. Each next one's is `SEED_STRIDE` more.
+            rate: Multiplies the learning rates. At 0 the samples are only scored, without noise.
+            scores: Whether the reply holds each sample's scores.
+        """
+        if not 0 <= rate <= MAX_RATE:
+            raise InputError(f"The rate multiplies the recipe's and is at least 0 and under 2, not {rate}.")
+        word = round(rate * ONE)
+        return [RUN, 1, seed % (1 << 32) if word else 0, word, int(scores)]
+
+    def packet(self, samples: np.ndarray, labels: Any = 0, header: list[int] = KEEP_SETTINGS) -> np.ndarray:
+        """The words of a whole packet.
+
+        Args:
+            samples: Intensities of the network's shape or, for events, spikes of that shape in each step.
+            labels: The number of each one's class.
+            header: From `header`.
+        """
+        grid, leading = self._grid, (len(samples), *self._steps)
+        if grid.border:
+            sides = [(0, 0)] * len(leading) + [(grid.border, grid.border)] * 2 + [(0, 0)]
+            samples = np.pad(samples.reshape(*leading, *grid.shape), sides)
+        records = _event_records if self._steps else _intensity_records
+        words = records(samples.reshape(*leading, grid.cells), labels)
+        return np.concatenate([[*header, len(samples)], words], dtype=np.uint32, casting="unsafe")
+
+    def reply_words(self, count: int, *, scores: bool) -> int:
+        """The length of a packet's reply.
+
+        Args:
+            count: Its samples.
+            scores: As in its header.
+        """
+        return 2 + count * self._network.classes * scores
+
+    def reply(self, words: np.ndarray) -> Reply:
+        """The scores, how many samples were right, and how many changed the weights.
+
+        Args:
+            words: As the engine sent them.
+        """
+        return Reply(words[:-2].reshape(-1, self._network.classes), int(words[-2]), int(words[-1]))
+
+    def layout(self, first_seed: int) -> dict[str, Any]:
+        """Where one sample, its label, seed and rate go in a packet, for a firmware that knows no rule.
+
+        Args:
+            first_seed: That of the model's first sample.
+        """
+        predicting, learning = self.header(scores=True), self.header(0xFFFFFFFF, MAX_RATE, scores=True)
+        dark, lit = (
+            self.packet(np.full((1, *self._grid.shape), level, np.uint8), 0, predicting) for level in (0, 1)
+        )
+        edges = np.flatnonzero(np.diff(dark.view(np.uint8) != lit.view(np.uint8))) + 1
+        most_rate = round(MAX_RATE * ONE)
+        return {
+            "words": len(dark),
+            "predict_head": [*predicting, 1],
+            "learn_head": [*learning, 1],
+            "seed": {"word": learning.index(0xFFFFFFFF), "first": first_seed, "stride": SEED_STRIDE},
+            "rate": {"word": learning.index(most_rate), "one": ONE, "most": most_rate},
+            "input_runs": [[start, end - start] for start, end in edges.reshape(-1, 2)],
+            "label_word": len(dark) - 1,
+            "reply_words": self.reply_words(1, scores=True),
+        }
+
+
+def first_seed(seed: int) -> int:
+    """The seed of the first sample that a model with this seed learns."""
+    return int(np.random.SeedSequence(seed).generate_state(1)[0])
+
+
+def _intensity_records(pictures: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
+    count, inputs = pictures.shape
+    records = np.zeros((count, round_up(inputs, GROUP_CELLS) // 4 + 1), np.uint32)
+    records.view(np.uint8)[:, :inputs], records[:, -1] = pictures, labels
+    return records.ravel()
+
+
+def _event_records(spikes: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
+    count, steps, inputs = spikes.shape
+    words = np.empty((count, steps, inputs + 2), np.uint32)
+    words[..., :inputs] = np.arange(inputs) | 1 << AER_VALUE_SHIFT
+    words[..., -2], words[:, -1, -1] = AER_MARK, labels
+    sent = np.zeros(words.shape, bool)
+    sent[..., :inputs], sent[..., -2], sent[:, -1, -1] = spikes != 0, True, True
+    return words[sent]

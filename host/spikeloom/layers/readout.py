@@ -1,0 +1,143 @@
+"""The output layer, which never fires. Lanes are its inputs, so each class is one row and one sum."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from spikeloom import lang
+from spikeloom.lang import ONE, Array, Flag, Number, Rows, Vector, rounded, select, stochastic, walk
+from spikeloom.lang.scalars import Whole
+
+from .fixed_point import ERROR_SCALE, descent
+from .hidden import Hidden
+from .placement import MOST_UNROLLED, round_up
+from .targets import tile_widths
+
+CHAINS = 2  # partial sums side by side, so that each waits less for its own last result
+MOST_BROADCAST, BATCH = 12, 8  # errors that go to the scalar unit all at once, or else at a time
+
+
+class Readout:
+    """Scores from the last hidden layer's rates. `errors` are the scores less the one-hot label, by tile.
+
+    Args:
+        last: That layer.
+        classes: How many scores there are.
+    """
+
+    def __init__(self, last: Hidden, classes: int) -> None:
+        self.last, self.classes, self.lanes = last, classes, last.lanes
+        self.widths = tile_widths(classes, self.lanes)
+        self.batch = classes if classes <= min(MOST_BROADCAST, self.lanes) else BATCH
+        self.height = round_up(classes, self.batch)  # the rows for one row of neurons
+        self.rows = last.neuron_rows * self.height + 2 * len(self.widths)  # with the leaks' and the targets'
+
+    def declare(self) -> None:
+        """Take its rows."""
+        shape = int(np.prod(self.last.grid.shape)), self.classes
+        self.weights = Array(shape, name="output.weights", layout=self.layout(self.last))
+        self.leaks = Array(self.classes, name="output.leaks")
+
+    def layout(self, layer: Hidden) -> np.ndarray:
+        """The layout of a matrix of shape (neurons, classes) that `project` can use.
+
+        Args:
+            layer: Whose neurons they are.
+        """
+        return layer.fan_out_layout(self.classes, self.height)
+
+    def begin(self, is_label: list[Flag]) -> None:
+        """Begin a sample.
+
+        Args:
+            is_label: For each tile of classes, the label's lane.
+        """
+        self.is_label, self.errors = is_label, [Vector(-leak) for leak in self.leaks]
+        for error, flag in zip(self.errors, is_label, strict=True):
+            with lang.where(flag):
+                error -= ONE
+        self.sums = [lang.Sum() for _ in self.widths]
+
+    def take(self, row: Whole, rates: Vector) -> None:
+        """Weigh one row of the last layer's neurons. Its sums are collected later, so nothing waits.
+
+        Args:
+            row: Its number.
+            rates: Its firing rates.
+        """
+        if isinstance(row, Number) or row:
+            self._collect()
+        for tile, (sums, width) in enumerate(zip(self.sums, self.widths, strict=True)):
+            k = lang.each(width)
+            sums[k] = lang.total(rounded(self.weights.tile(row).after(tile * self.lanes)[k] * rates))
+
+    def finish(self) -> list[Vector]:
+        """The scores, once every row has been taken."""
+        self._collect()
+        return [error + select(flag, ONE) for error, flag in zip(self.errors, self.is_label, strict=True)]
+
+    def set_errors(self, gradient: Callable[[Vector, Flag], Vector]) -> None:
+        """Fix the errors that `project` and `update` use.
+
+        Args:
+            gradient: Gives them, within 1 of 0, from a tile's `errors` and its label's lane.
+        """
+        for error, flag in zip(self.errors, self.is_label, strict=True):
+            error.set(rounded(gradient(error, flag) * ERROR_SCALE))
+        if self.height == self.batch:
+            self.broadcast = [self.errors[0].at(k).scalar for k in range(self.classes)]
+
+    def project(self, matrix: Array, layer: Hidden) -> None:
+        """Set a layer's errors to a matrix times the output's, where its gates are open.
+
+        Args:
+            matrix: Of shape (neurons, classes), with the layout that `layout` gives.
+            layer: The last one or, with the rule's `direct_errors`, any dense one.
+        """
+        in_batches = self.height > self.batch
+        if in_batches:
+            layer.errors.clear()
+        for first, errors in self._batches():
+            for row, rows in self._rows_of(layer, matrix, first):
+                chains = [Vector(0) for _ in errors[:CHAINS]]
+                for k, error in enumerate(errors):
+                    chains[k % CHAINS] += rounded(rows[k] * error)
+                earlier = layer.errors[row] if in_batches else 0
+                layer.errors[row] = select(layer.gates[row] < 0, sum(chains, earlier))
+
+    def update(self, rate: Number, learning_rate: float, *, leaks: bool = True) -> None:
+        """The delta rule: `weights -= rate * learning_rate * errors * the last layer's firing rates`.
+
+        Args:
+            rate: The packet's rate.
+            learning_rate: This layer's own.
+            leaks: Whether the leaks learn too.
+        """
+        step = descent(rate, learning_rate)
+        for first, errors in self._batches():
+            for row, rows in self._rows_of(self.last, self.weights, first):
+                change = rounded(self.last.rates[row] * step)
+                for k, error in enumerate(errors):
+                    rows[k] += stochastic(change * error)
+        if leaks:
+            for leak, errors_of_tile in zip(self.leaks, self.errors, strict=True):
+                leak += stochastic(errors_of_tile * -step)
+
+    def _collect(self) -> None:
+        for error, sums in zip(self.errors, self.sums, strict=True):
+            error += sums
+
+    def _batches(self) -> Iterator[tuple[Whole, list[Number]]]:
+        """The first class of each batch, and the batch's errors as scalars."""
+        if self.height == self.batch:
+            yield 0, self.broadcast
+            return
+        for tile, (error, width) in enumerate(zip(self.errors, self.widths, strict=True)):
+            for (first,) in walk(-(-width // self.batch), (tile * self.lanes, self.batch)):
+                yield first, [error.at(first + k).scalar for k in range(self.batch)]
+
+    def _rows_of(self, layer: Hidden, matrix: Array, first: Whole) -> Iterator[tuple[Whole, Rows]]:
+        count = len(layer.errors)
+        unroll = layer.unroll.tiles and count <= MOST_UNROLLED
+        for row, start in walk(count, (0, 1), (first, self.height), unroll=unroll):
+            yield row, matrix.after(start)

@@ -1,0 +1,88 @@
+"""A data set in the board's memory, replayed with no work for each sample on either CPU."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spikeloom.layers.packets import Reply
+from spikeloom.models.classifier import MOST_BYTES, Classifier
+
+MOST_SAMPLES = 256  # in a block
+FEWEST_BLOCKS = 128  # a small set gets small blocks, so that their order still shuffles it
+EPOCHS, SMALL_SET_EPOCHS, SMALL_SET = 30, 100, 5000
+
+
+class Blocks:
+    """Labelled samples as packets. Their order is the same for any seed, so every run finds them stored."""
+
+    def __init__(
+        self, model: Classifier, samples: np.ndarray, labels: np.ndarray, *, shuffled: bool = False
+    ) -> None:
+        self.model, packets, count = model, model.rule.packets, len(samples)
+        order = np.random.default_rng(0).permutation(count) if shuffled else np.arange(count)
+        record_bytes = packets.packet(samples[order[:16]]).nbytes // min(count, 16)
+        size = min(MOST_SAMPLES, MOST_BYTES // record_bytes, count // FEWEST_BLOCKS if shuffled else count)
+        parts = np.split(order, range(max(size, 1), count, max(size, 1)))
+        blocks = [packets.packet(samples[part], labels[part]) for part in parts]
+        digest = hashlib.sha256()
+        for block in blocks:
+            digest.update(block.data)
+        self.sha256, self.labels = digest.hexdigest(), labels[order]
+        self.sizes = np.array([len(part) for part in parts])
+        self._stored = model.device.store(blocks)
+
+    def replay(self, steps: Sequence[tuple[list[int], int]], *, scores: bool = False) -> list[Reply]:
+        """Run each (header, block). The header goes ahead as a packet of no samples."""
+        packets = self.model.rule.packets
+        prefixed = [(np.array([*header, 0], np.uint32), block) for header, block in steps]
+        room = packets.reply_words(int(self.sizes[0]), scores=scores)
+        with self.model.chip.resident() as device:
+            return [*map(packets.reply, device.replay(self._stored, prefixed, room))]
+
+    def predict(self) -> np.ndarray:
+        header = self.model.rule.packets.header(scores=True)
+        replies = self.replay([(header, block) for block in range(len(self.sizes))], scores=True)
+        return np.concatenate([reply.scores.argmax(axis=1) for reply in replies])
+
+    def accuracy(self) -> float:
+        return float(np.mean(self.predict() == self.labels))
+
+
+class Stretch(NamedTuple):
+    """What some consecutive blocks of one epoch did, in samples."""
+
+    epoch: int  # from 1
+    samples: int
+    correct: int
+    updated: int
+
+
+class Epochs:
+    """Passes over a set in an order that the model's seed gives, at the rates of its rule's schedule."""
+
+    def __init__(self, model: Classifier, samples: np.ndarray, labels: np.ndarray, count: int | None) -> None:
+        self.model, self.blocks = model, Blocks(model, samples, labels, shuffled=True)
+        self.count = count or (EPOCHS if len(samples) >= SMALL_SET else SMALL_SET_EPOCHS)
+        self.size, self.total = len(samples), len(samples) * self.count
+
+    def learn(self, done: int, about: int) -> Stretch:
+        """Learn the blocks that follow `done` samples: `about` so many samples, or to the epoch's end."""
+        model, sizes, (epoch, within) = self.model, self.blocks.sizes, divmod(done, self.size)
+        seeds = np.random.SeedSequence(model.settings.seed, spawn_key=(epoch,))
+        order = np.random.default_rng(seeds).permutation(len(sizes))
+        starts = (np.append(0, np.cumsum(sizes[order])) - within).tolist()  # in samples from here
+        first = starts.index(0)
+        end = min(first + max(1, about // int(sizes[0])), len(order))
+        model.learned = done
+        steps = [
+            (
+                model.next_header(model.rate * model.rule.schedule((done + ahead) / self.total), ahead=ahead),
+                block,
+            )
+            for ahead, block in zip(starts[first:end], order[first:end].tolist(), strict=True)
+        ]
+        _, correct, updated = zip(*self.blocks.replay(steps), strict=True)
+        model.learned += starts[end]
+        return Stretch(epoch + 1, starts[end], sum(correct), sum(updated))

@@ -1,0 +1,89 @@
+"""A rule for the layers that `--net` names: it has their forward pass, and says only how they learn."""
+
+import copy
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from spikeloom.chip import Chip
+from spikeloom.lang import Mask, Vector, phase
+from spikeloom.layers import Network, Neurons, Spikes
+from spikeloom.layers.placement import Unrolling
+from spikeloom.link import connect
+from spikeloom_fw.packets import LANES
+from spikeloom_overlay import isa
+
+from .base import Rule
+
+
+class LayeredRule(Rule):
+    """A `Rule` with the network's layers in `self.hidden`, and its `Readout` in `self.output`.
+
+    Write `learn` and `initial_tensors`. Such a network can also be exported as NIR.
+    """
+
+    direct_errors: ClassVar[bool] = False  # whether `output.project` can reach every dense layer
+    takes_changes = True
+    _records = False
+
+    def gate(self, neurons: Neurons) -> Mask:
+        """The neurons that errors reach. By default, those that fired.
+
+        Args:
+            neurons: One row of them, after a sample's last step.
+        """
+        return neurons.rate > 0
+
+    def sources(self, spikes: Spikes) -> list[Spikes]:
+        """What each hidden layer sees.
+
+        Args:
+            spikes: The sample's input.
+        """
+        return [spikes, *(layer.spikes for layer in self.hidden[:-1])]
+
+    def forward(self, spikes: Spikes) -> list[Vector]:
+        with phase("output"):
+            self.output.begin(self.targets.is_label)
+        for layer, source in zip(self.hidden, self.sources(spikes), strict=True):
+            if layer.is_last:
+                with phase("input"):
+                    self.encoder.prefetch()
+            layer.forward(source, self.gate, self.output.take)
+        with phase("output"):
+            return self.output.finish()
+
+    @classmethod
+    def shortage(cls, network: Network, lanes: int = LANES) -> str | None:
+        # Counting is quicker than compiling, which matters to a search for a size that fits.
+        if (rows := sum(network.rows(lanes).values())) > isa.ROWS:
+            return f"it needs {rows:,} rows of weights and state, and the engine has {isa.ROWS:,}"
+        if (cells := network.cells(lanes)) > isa.PLANE_CELLS:
+            return f"its spikes need {cells:,} plane cells, and the engine has {isa.PLANE_CELLS:,}"
+        return None
+
+    def hidden_spikes(self, tensors: Mapping[str, np.ndarray], sample: np.ndarray) -> list[np.ndarray]:
+        """Each hidden layer's spikes of -1, 0 or 1 by (step, y, x, channel), from a twin of its own.
+
+        Args:
+            tensors: The weights to run with.
+            sample: As a packet takes it.
+        """
+        recorder, packets = copy.copy(self), self.packets
+        recorder._records = True
+        with connect("twin", lanes=self.lanes) as device:
+            Chip(device, recorder.compile()).load(tensors)
+            room = 2 + self.network.steps * self.lanes * sum(layer.neuron_rows for layer in recorder.hidden)
+            words = device.call(packets.packet(sample[None], 0, packets.header()), room)
+        found = []
+        for layer in recorder.hidden:
+            spikes, words = layer.recorded(words)
+            found.append(spikes)
+        return found
+
+    def _declare_layers(self, unroll: Unrolling) -> None:
+        self.hidden, self.output = self.network.place(self.lanes)
+        for layer in self.hidden:
+            layer.declare(self.network.steps, unroll, keep_gates=self.direct_errors, record=self._records)
+        self.output.declare()

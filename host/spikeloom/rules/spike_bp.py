@@ -1,0 +1,124 @@
+"""Spike-BP: backpropagation on the firing rates of Ca-LIF neurons. See docs/spike-bp.md.
+
+error of the output = clip(scores - one-hot label, -1, 1)
+error of a layer    = (the next layer's weights x its error) x gate
+weights            -= 2^-shift x error x the input's firing rates
+"""
+
+import math
+from itertools import pairwise
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from spikeloom.lang import ONE, Flag, Mask, Number, Vector, clip, phase, select, total
+from spikeloom.layers import Convolution, Network, Neurons, Spikes
+from spikeloom_overlay.isa import ROW_BITS
+
+from .base import RuleSettings
+from .layered import LayeredRule
+
+MIN_SHIFT, MAX_SHIFT = 2, 12  # what the multiplier's 18-bit port can hold
+LARGEST_WEIGHT = (1 << ROW_BITS - 1) - 1
+USUAL_ACTIVITY = 100  # the input spikes a step for which the defaults hold: MNIST's
+SPARSE = 1 / 5  # of the inputs spiking in a step; denser pictures lose by jitter
+FEW_PICTURES = 2000  # fewer are soon all within the hinge, and learning would stop early
+
+Shift = Annotated[float, Field(ge=MIN_SHIFT, le=MAX_SHIFT)]
+
+
+class Recipe(RuleSettings):
+    """Spike-BP's settings. The defaults are the `tuned` recipe, for MNIST."""
+
+    code: Literal["burst", "spread"] = Field("burst", description="An input's spikes come last, or evenly.")
+    jitter: float = Field(0.7, ge=0, le=1, description="The chance that a training picture moves by a pixel.")
+    hinge: bool = Field(True, description="An output beyond its target has no error.")
+    dead_zone: float = Field(1 / 8, ge=0, le=1, description="A sample with no larger error is not learnt.")
+    wide_gate: bool = Field(True, description="Errors reach charged neurons too, and no saturated ones.")
+    learn_leaks: bool = Field(True, description="Leaks learn along with the weights.")
+    first_shift: Shift = Field(6, description="The first layer learns at the rate 2^-shift.")
+    hidden_shift: Shift = Field(7, description="The same for further hidden layers.")
+    output_shift: Shift = Field(6, description="The same for the output layer.")
+    first_sigma: float = Field(0.04, ge=0, le=1, description="Of the first layer's initial weights.")
+
+
+PAPER = {"code": "spread", "hinge": False, "dead_zone": 0, "wide_gate": False, "jitter": 0}
+FAST = {"net": "128", "time_steps": 2, "epochs": 240, "dead_zone": 0.3, "wide_jitter": True}
+FOR_CONVOLUTIONS = {"first_sigma": 0.2, "first_shift": 7, "hidden_shift": 7, "output_shift": 7}
+
+
+class SpikeBP(LayeredRule):
+    """The default rule. Override `declare` and `backward` to try another way of assigning errors."""
+
+    name = "spike-bp"
+    settings_type = Recipe
+    recipes = {"tuned": {}, "paper": PAPER, "fast": FAST}
+    from_data = ("code", "hinge", "jitter", "first_shift", "hidden_shift", "output_shift", "first_sigma")
+    recipe: Recipe
+
+    def gate(self, neurons: Neurons) -> Mask:
+        if not self.recipe.wide_gate:
+            return neurons.rate > 0
+        silent = (neurons.rate <= 0) & (neurons.excess <= -neurons.kind.threshold)
+        return (neurons.excess < 0) & ~silent
+
+    def mistakes(self) -> Number:
+        sizes = map(self._error_size, self.output.errors, self.targets.is_label)
+        count, *more = (total(1, size > round(self.recipe.dead_zone * ONE)).scalar for size in sizes)
+        return sum(more, count)
+
+    def learn(self, spikes: Spikes, rate: Number) -> None:
+        recipe = self.recipe
+        with phase("backward"):
+            self.output.set_errors(self._gradient)
+            self.backward()
+        self.output.update(rate, 2**-recipe.output_shift, leaks=recipe.learn_leaks)
+        for layer, source in zip(self.hidden, self.sources(spikes), strict=True):
+            shift = recipe.first_shift if source is spikes else recipe.hidden_shift
+            layer.update(source, rate, 2**-shift, leaks=recipe.learn_leaks)
+
+    def backward(self) -> None:
+        """Fill each hidden layer's errors from the output's."""
+        self.output.project(self.output.weights, self.hidden[-1])
+        for lower, upper in reversed(list(pairwise(self.hidden))):
+            upper.backward(lower)
+
+    def initial_tensors(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        sigmas = {
+            "hidden1.weights": self.recipe.first_sigma,
+            "output.weights": 0.01 if isinstance(self.network.layers[-1], Convolution) else 0.05,
+        }
+        tensors = {}
+        for name, shape in self.network.tensor_shapes.items():
+            sigma = 0 if name.endswith("leaks") else sigmas.get(name, math.sqrt(2 / math.prod(shape[:-1])))
+            weights = np.rint(rng.normal(0, sigma * ONE, shape))
+            tensors[name] = weights.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.int32)
+        return tensors
+
+    @classmethod
+    def suit(cls, network: Network, recipe: str, activity: float, samples: int | None) -> dict[str, Any]:
+        usual = cls.settings_type.model_construct().model_dump()
+        is_sparse = activity < SPARSE * network.inputs
+        usual["jitter"] *= network.takes_pictures and is_sparse
+        if isinstance(network.layers[0], Convolution):
+            return usual | FOR_CONVOLUTIONS
+        if network.takes_pictures and recipe not in ("paper", "fast"):
+            if not is_sparse:
+                usual["code"] = "spread"  # grey pictures learn better for it, at twice the cycles
+            elif samples and samples < FEW_PICTURES:
+                usual |= {"hinge": False, "jitter": 1.0}
+                usual |= {"first_shift": usual["first_shift"] - 1, "first_sigma": usual["first_sigma"] / 2}
+        # A potential's spread grows with the root of the input spikes, and an update's effect with all.
+        shift = usual["first_shift"] + math.floor(math.log2(activity)) - math.floor(math.log2(USUAL_ACTIVITY))
+        return usual | {
+            "first_sigma": round(usual["first_sigma"] * math.sqrt(USUAL_ACTIVITY / activity), 4),
+            "first_shift": min(max(shift, MIN_SHIFT), MAX_SHIFT),
+        }
+
+    def _gradient(self, error: Vector, is_label: Flag) -> Vector:
+        return select(self._error_size(error, is_label) > 0, clip(error, -ONE, ONE))
+
+    def _error_size(self, error: Vector, is_label: Flag) -> Vector:
+        """With a hinge, it is negative where the output is beyond its target."""
+        return error * select(is_label, -ONE, ONE) if self.recipe.hinge else abs(error)
