@@ -24,11 +24,7 @@ BOTH_SIDES = 0.4  # content reaching this far to the background's other side too
 class Scaling:
     """intensity[i] = clip(floor((value[i] - offset[i % n]) * gain[i % n] + 0.5), 0, 255)
 
-    The n pairs are one for all values, one for each channel, or one for each feature.
-
-    Args:
-        offset: The values that become 0.
-        gain: Intensities for each unit of value.
+    `offset` and `gain` are n pairs: one for all values, one for each channel, or one for each feature.
     """
 
     offset: tuple[float, ...] = (0.0,)
@@ -36,12 +32,7 @@ class Scaling:
 
     @classmethod
     def between(cls, low: Any, high: Any) -> Scaling:
-        """The scaling with these ends. Each is a number, or one for each feature.
-
-        Args:
-            low: Becomes 0.
-            high: Becomes 255.
-        """
+        """`low` becomes 0 and `high` 255. Each is a number, or one for each feature."""
         low, high = np.broadcast_arrays(np.ravel(low).astype(float), np.ravel(high).astype(float))
         if not np.isfinite(high - low).all():
             raise InputError("The ends of a scaling must be finite numbers.")

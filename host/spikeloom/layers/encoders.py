@@ -34,20 +34,11 @@ class Spikes:
     changes: bool = False
 
     def scan(self, step: int) -> Events:
-        """The spikes of one step, each with the number of its input.
-
-        Args:
-            step: Counted from 0.
-        """
+        """The spikes of one `step`, counted from 0, each with the number of its input."""
         return self.planes.scan(self.start + step * self.pitch, self.grid.cells)
 
     def within(self, window: Window, corner: Number | int) -> Events:
-        """The spikes that one position of a layer sees.
-
-        Args:
-            window: Its lines and their length.
-            corner: Its first cell.
-        """
+        """The spikes in a position's `window`, whose first cell is `corner`."""
         return self.planes.scan(corner, window.length, window.lines, self.grid.line * self.grid.depth)
 
 

@@ -88,11 +88,7 @@ class Hidden(Placement):
                     self._write(self.gate_plane, cell, count, is_open)
 
     def backward(self, lower: "Hidden") -> None:
-        """Give each gated neuron below its error: the transposed weights times this layer's errors.
-
-        Args:
-            lower: The layer that feeds this one.
-        """
+        """Give each gated neuron of the `lower` layer its error: the transposed weights times ours."""
         (lines, span, length), line, piece = self.window, lower.grid.line, lower.piece
         one_copy = self._group(0) if self.packed > 1 else None
         pieces = span * lower.tiles
@@ -111,14 +107,7 @@ class Hidden(Placement):
                         lower.errors[target] += sums
 
     def update(self, source: Spikes, rate: Number, learning_rate: float, *, leaks: bool = True) -> None:
-        """The delta rule: `weights -= rate * learning_rate * errors * the source's firing rates`.
-
-        Args:
-            source: The spikes of the layer below.
-            rate: The packet's rate.
-            learning_rate: This layer's own.
-            leaks: Whether the leaks learn too.
-        """
+        """The delta rule: weights -= `rate` x `learning_rate` x errors x `source` rates. So do `leaks`."""
         step = descent(rate, learning_rate / self.steps)
         for weights, leak, tile in self._tiles():
             errors = Vector(0)
@@ -134,11 +123,7 @@ class Hidden(Placement):
                 leak[0] += stochastic(errors * (step * -self.steps))
 
     def recorded(self, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Spikes of -1, 0 or 1 by (step, y, x, channel), and the words that follow this layer's.
-
-        Args:
-            words: The reply of a program that records.
-        """
+        """Its spikes by (step, y, x, channel) from the `words` that it sent, and the words left over."""
         height, width, channels = self.grid.shape
         rates = np.zeros((self.steps, height, width, self.tiles, self.group), np.int32)
         for tile, y, x in np.ndindex(self.tiles, height, -(-width // self.packed)):

@@ -42,43 +42,23 @@ class Layer(ABC):
 
     @abstractmethod
     def output_shape(self, source: Shape) -> Shape:
-        """The height, width and channels of its neurons.
-
-        Args:
-            source: Those of its input.
-        """
+        """The height, width and channels of its neurons, from those of its `source`."""
 
     @abstractmethod
     def tensor_shapes(self, source: Shape) -> dict[str, tuple[int, ...]]:
-        """Its tensors' shapes by name, with inputs before channels.
-
-        Args:
-            source: The height, width and channels of its input.
-        """
+        """Its tensors' shapes by name, for a `source` of that shape. Inputs come before channels."""
 
     @abstractmethod
     def window(self, source: Grid) -> Window:
-        """The cells that one position sees.
-
-        Args:
-            source: How its input lies in a plane.
-        """
+        """The cells of its `source` that one position sees."""
 
     def coarser(self, stride: int) -> Self:
-        """The same layer with fewer positions, if it can have fewer.
-
-        Args:
-            stride: The stride to aim for.
-        """
+        """The same layer with fewer positions, up to this `stride`, if it can have fewer."""
         return self
 
 
 def parse_layers(text: str) -> tuple[Layer, ...]:
-    """Hidden layers from their text.
-
-    Args:
-        text: Such as `192-128` or `32c5s2-64c3s2p1`.
-    """
+    """Hidden layers from a `text` such as 192-128 or 32c5s2-64c3s2p1."""
     return tuple(map(_parse, text.lower().split("-", MAX_LAYERS)))
 
 

@@ -77,11 +77,7 @@ class Network:
         } | {"output.weights": (prod(last), self.classes), "output.leaks": (self.classes,)}
 
     def place(self, lanes: int) -> tuple[list[Hidden], Readout]:
-        """The hidden layers and the readout, laid out but not yet declared.
-
-        Args:
-            lanes: Those of the engine.
-        """
+        """The hidden layers and the readout, laid out on so many `lanes` but not yet declared."""
         hidden: list[Hidden] = []
         for number, (layer, after) in enumerate(zip(self.layers, (*self.layers[1:], None), strict=True), 1):
             source = hidden[-1].grid if hidden else self.grid
@@ -89,11 +85,7 @@ class Network:
         return hidden, Readout(hidden[-1], self.classes)
 
     def rows(self, lanes: int) -> dict[str, int]:
-        """The rows that the input, each hidden layer and the readout take.
-
-        Args:
-            lanes: Those of the engine.
-        """
+        """The rows that the input, each hidden layer and the readout take on so many `lanes`."""
         hidden, readout = self.place(lanes)
         return {
             "input": -(-self.grid.cells // lanes) if self.events else 1,
@@ -102,11 +94,7 @@ class Network:
         }
 
     def cells(self, lanes: int) -> int:
-        """The fewest plane cells that its spikes can take.
-
-        Args:
-            lanes: Those of the engine.
-        """
+        """The fewest plane cells that its spikes can take on so many `lanes`."""
         margin = 0 if self.events else self.grid.margin
         between = sum(layer.grid.pitch for layer in self.place(lanes)[0][:-1])
         return self.steps * (self.grid.pitch + margin) + margin + (self.steps + 1) * between

@@ -24,12 +24,7 @@ class Neuron:
 
 
 class Neurons:
-    """One row of neurons, through the steps of one sample.
-
-    Args:
-        kind: Their threshold, decay and reset.
-        steps: The sample's time steps.
-    """
+    """One row of neurons of a `kind`, through the `steps` of one sample."""
 
     def __init__(self, kind: Neuron, steps: int) -> None:
         self.kind, self.one_spike = kind, ONE // steps
@@ -37,12 +32,7 @@ class Neurons:
         self.rate = Vector(0)  # the calcium: net spikes over T, in Q16
 
     def step(self, current: Lanes, *, first: bool = False) -> tuple[Flag, Flag | None]:
-        """Advance by one step, and return the positive and the negative spikes.
-
-        Args:
-            current: Is added to the potential.
-            first: True in a sample's first step, which has no spike to take back.
-        """
+        """Add the `current`, and return the positive and negative spikes. The `first` has no negative."""
         threshold, decay, excess, rate = self.kind.threshold, self.kind.decay, self.excess, self.rate
         if decay != 1:
             excess.set(rounded(excess * decay) + round(threshold * (decay - 1)))

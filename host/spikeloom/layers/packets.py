@@ -23,12 +23,9 @@ class Reply(NamedTuple):
 
 
 class Packets:
-    """A packet is a header, a count, and that many records. A record is a sample and then its label.
+    """The packets for a `network`: a header, a count, and that many samples, each followed by its label.
 
     The header is 0, to keep the last settings, or 1 followed by a seed, a rate and whether to send scores.
-
-    Args:
-        network: Whose samples they carry.
     """
 
     def __init__(self, network: Network) -> None:
@@ -50,13 +47,7 @@ class Packets:
         return [RUN, 1, seed % (1 << 32) if word else 0, word, int(scores)]
 
     def packet(self, samples: np.ndarray, labels: Any = 0, header: list[int] = KEEP_SETTINGS) -> np.ndarray:
-        """The words of a whole packet.
-
-        Args:
-            samples: Intensities of the network's shape or, for events, spikes of that shape in each step.
-            labels: The number of each one's class.
-            header: From `header`.
-        """
+        """A whole packet: the `header`, and `samples` of intensities or spikes with their `labels`."""
         grid, leading = self._grid, (len(samples), *self._steps)
         if grid.border:
             sides = [(0, 0)] * len(leading) + [(grid.border, grid.border)] * 2 + [(0, 0)]
@@ -66,28 +57,15 @@ class Packets:
         return np.concatenate([[*header, len(samples)], words], dtype=np.uint32, casting="unsafe")
 
     def reply_words(self, count: int, *, scores: bool) -> int:
-        """The length of a packet's reply.
-
-        Args:
-            count: Its samples.
-            scores: As in its header.
-        """
+        """The length of the reply to `count` samples, with or without their `scores`."""
         return 2 + count * self._network.classes * scores
 
     def reply(self, words: np.ndarray) -> Reply:
-        """The scores, how many samples were right, and how many changed the weights.
-
-        Args:
-            words: As the engine sent them.
-        """
+        """The scores in the engine's `words`, how many samples were right, and how many changed weights."""
         return Reply(words[:-2].reshape(-1, self._network.classes), int(words[-2]), int(words[-1]))
 
     def layout(self, first_seed: int) -> dict[str, Any]:
-        """Where one sample, its label, seed and rate go in a packet, for a firmware that knows no rule.
-
-        Args:
-            first_seed: That of the model's first sample.
-        """
+        """Where a sample, its label and rate go, and how seeds follow `first_seed`: for the firmware."""
         predicting, learning = self.header(scores=True), self.header(0xFFFFFFFF, MAX_RATE, scores=True)
         dark, lit = (
             self.packet(np.full((1, *self._grid.shape), level, np.uint8), 0, predicting) for level in (0, 1)

@@ -18,11 +18,9 @@ MOST_BROADCAST, BATCH = 12, 8  # errors that go to the scalar unit all at once, 
 
 
 class Readout:
-    """Scores from the last hidden layer's rates. `errors` are the scores less the one-hot label, by tile.
+    """Scores for so many `classes`, from the rates of the `last` hidden layer.
 
-    Args:
-        last: That layer.
-        classes: How many scores there are.
+    `errors` are the scores less the one-hot label, in a vector for each tile of classes.
     """
 
     def __init__(self, last: Hidden, classes: int) -> None:
@@ -39,19 +37,11 @@ class Readout:
         self.leaks = Array(self.classes, name="output.leaks")
 
     def layout(self, layer: Hidden) -> np.ndarray:
-        """The layout of a matrix of shape (neurons, classes) that `project` can use.
-
-        Args:
-            layer: Whose neurons they are.
-        """
+        """The layout of a matrix of shape (the `layer`'s neurons, classes) that `project` can use."""
         return layer.fan_out_layout(self.classes, self.height)
 
     def begin(self, is_label: list[Flag]) -> None:
-        """Begin a sample.
-
-        Args:
-            is_label: For each tile of classes, the label's lane.
-        """
+        """Begin a sample. `is_label` has the label's lane, for each tile of classes."""
         self.is_label, self.errors = is_label, [Vector(-leak) for leak in self.leaks]
         for error, flag in zip(self.errors, is_label, strict=True):
             with lang.where(flag):
@@ -59,12 +49,7 @@ class Readout:
         self.sums = [lang.Sum() for _ in self.widths]
 
     def take(self, row: Whole, rates: Vector) -> None:
-        """Weigh one row of the last layer's neurons. Its sums are collected later, so nothing waits.
-
-        Args:
-            row: Its number.
-            rates: Its firing rates.
-        """
+        """Weigh the `rates` of one `row` of neurons. Its sums are collected later, so nothing waits."""
         if isinstance(row, Number) or row:
             self._collect()
         for tile, (sums, width) in enumerate(zip(self.sums, self.widths, strict=True)):
@@ -77,23 +62,14 @@ class Readout:
         return [error + select(flag, ONE) for error, flag in zip(self.errors, self.is_label, strict=True)]
 
     def set_errors(self, gradient: Callable[[Vector, Flag], Vector]) -> None:
-        """Fix the errors that `project` and `update` use.
-
-        Args:
-            gradient: Gives them, within 1 of 0, from a tile's `errors` and its label's lane.
-        """
+        """Fix the errors to learn from: `gradient(errors, is_label)` of each tile, within 1 of 0."""
         for error, flag in zip(self.errors, self.is_label, strict=True):
             error.set(rounded(gradient(error, flag) * ERROR_SCALE))
         if self.height == self.batch:
             self.broadcast = [self.errors[0].at(k).scalar for k in range(self.classes)]
 
     def project(self, matrix: Array, layer: Hidden) -> None:
-        """Set a layer's errors to a matrix times the output's, where its gates are open.
-
-        Args:
-            matrix: Of shape (neurons, classes), with the layout that `layout` gives.
-            layer: The last one or, with the rule's `direct_errors`, any dense one.
-        """
+        """Set a `layer`'s errors to a `matrix` times the output's, where its gates are open."""
         in_batches = self.height > self.batch
         if in_batches:
             layer.errors.clear()
@@ -106,13 +82,7 @@ class Readout:
                 layer.errors[row] = select(layer.gates[row] < 0, sum(chains, earlier))
 
     def update(self, rate: Number, learning_rate: float, *, leaks: bool = True) -> None:
-        """The delta rule: `weights -= rate * learning_rate * errors * the last layer's firing rates`.
-
-        Args:
-            rate: The packet's rate.
-            learning_rate: This layer's own.
-            leaks: Whether the leaks learn too.
-        """
+        """The delta rule: weights -= `rate` x `learning_rate` x errors x input rates. So do `leaks`."""
         step = descent(rate, learning_rate)
         for first, errors in self._batches():
             for row, rows in self._rows_of(self.last, self.weights, first):

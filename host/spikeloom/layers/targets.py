@@ -10,33 +10,18 @@ def tile_widths(classes: int, lanes: int) -> list[int]:
 
 
 class Targets:
-    """The sample's `label`, and for each tile of classes its width in `widths` and a flag in `is_label`.
-
-    Args:
-        classes: How many there are.
-        lanes: Those of the engine.
-    """
+    """So many `classes` in tiles of `lanes`: each tile's width in `widths`, and a flag in `is_label`."""
 
     def __init__(self, classes: int, lanes: int) -> None:
         self.widths = tile_widths(classes, lanes)
         self._numbers = Constant(np.arange(classes) + 1)  # 0 in the lanes past the last class
 
     def set(self, label: Number) -> None:
-        """Begin a sample.
-
-        Args:
-            label: The number of its class.
-        """
+        """Begin a sample whose class has the number `label`."""
         self.label, self.is_label = label, [numbers == label + 1 for numbers in self._numbers]
 
     def report(self, scores: list[Vector], wanted: Number, leaders: Sum) -> None:
-        """Send a sample's scores, and judge them.
-
-        Args:
-            scores: A vector for each tile of classes.
-            wanted: 1 to send them, or 0.
-            leaders: Gets the number of classes that score as high as the label, which is 1 if it won.
-        """
+        """Send the `scores` if `wanted` is 1, and count in `leaders` the classes as high as the label."""
         for score, width in zip(scores, self.widths, strict=True):
             send(score.at(each(wanted * width)))
         own, *more = map(total, scores, self.is_label)

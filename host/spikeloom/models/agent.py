@@ -104,12 +104,7 @@ class Agent(Model):
         return survey.steps < settings.survey_steps and survey.episodes < settings.survey_episodes
 
     def start(self, observation: Any, *, seed: int | None = None) -> int:
-        """Begin an episode, and return its first action.
-
-        Args:
-            observation: What the environment's `reset` gave.
-            seed: Replaces the agent's own for this episode.
-        """
+        """Begin an episode at this `observation`, and return its first action. A `seed` is its own."""
         reading = self._coding.read(observation)
         if self._survey.rewards:  # the last episode was abandoned
             self._survey.end_episode(self.settings.discount)

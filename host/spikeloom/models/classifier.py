@@ -96,24 +96,13 @@ class Classifier(Model):
 
     @classmethod
     def from_design(cls, device: Device, design: Design, rule: Rule) -> Self:
-        """A classifier for a task, which has chosen its design and loads its tensors.
-
-        Args:
-            device: An open one.
-            design: Its settings and description.
-            rule: Compiled for them.
-        """
+        """For a task: one of this `design` and compiled `rule` on an open `device`, with no weights yet."""
         model = cls.__new__(cls)
         model._start(device, design, rule, design.description.classes)
         return model
 
     def learn(self, x: Any, y: Any) -> Any:
-        """Learn in order, and return what was predicted for each sample before it was learnt.
-
-        Args:
-            x: One sample or a batch.
-            y: Its label, or one for each.
-        """
+        """Learn `x`, one sample or a batch, with its labels `y`. Returns the guesses from before."""
         samples, _ = self.description.preprocessor.batch(x)
         is_single = np.ndim(y) == 0
         labels = [y] if is_single else np.ravel(np.asarray(y, object))
@@ -122,20 +111,12 @@ class Classifier(Model):
         return self._guesses(self._run(samples, np.array([*map(self._number, labels)])), is_single)
 
     def predict(self, x: Any) -> Any:
-        """The class of one sample, or an array with the class of each.
-
-        Args:
-            x: One sample or a batch.
-        """
+        """The class of `x` or, for a batch, an array with the class of each sample."""
         samples, is_single = self.description.preprocessor.batch(x)
         return self._guesses(self._run(samples), is_single)
 
     def scores(self, x: Any) -> np.ndarray:
-        """The output of each class: near 1 for the one that the network is sure of, 0 or less for others.
-
-        Args:
-            x: One sample or a batch.
-        """
+        """Each class's output for `x`: near 1 if the network is sure of it, and 0 or less for the rest."""
         samples, is_single = self.description.preprocessor.batch(x)
         scores = self._run(samples) / ONE
         return scores[0] if is_single else scores
@@ -165,12 +146,9 @@ class Classifier(Model):
         return self.rule.initial_tensors(np.random.default_rng(self.settings.seed))
 
     def next_header(self, rate: float, *, scores: bool = False, ahead: int = 0) -> list[int]:
-        """A packet's header. Noise follows `learned`, so batches of any size give the same weights.
+        """The header of a packet at this `rate`, with or without `scores`, that follows `ahead` more samples.
 
-        Args:
-            rate: That of the packet.
-            scores: Whether the reply holds them.
-            ahead: How many samples will have been learnt before it, beyond `learned`.
+        Noise follows the count of samples, so batches of any size give the same weights.
         """
         seed = self._first_seed + (self.learned + ahead) * SEED_STRIDE
         return self.rule.packets.header(seed, rate, scores=scores)

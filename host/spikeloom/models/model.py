@@ -64,11 +64,7 @@ class Model(ABC):
         """All that `save` writes."""
 
     def save(self, path: PathLike) -> None:
-        """Store the model. An earlier save is replaced, and a run folder is refused.
-
-        Args:
-            path: A folder or, for a classifier, a .loom or .nir file.
-        """
+        """Store it at `path`: a folder, or a classifier's .loom or .nir. Only a save is replaced."""
         formats.save(path, self.checkpoint, self.chip.device.lanes)
 
     def close(self) -> None:

@@ -66,11 +66,7 @@ class Rule(ABC):
 
     @abstractmethod
     def forward(self, spikes: Spikes) -> list[Vector]:
-        """A sample's scores: a vector for each of `self.targets.widths`, near `ONE` for a sure class.
-
-        Args:
-            spikes: Its input.
-        """
+        """The scores of a sample's `spikes`: a vector for each tile of classes, near `ONE` if sure."""
 
     def mistakes(self) -> Number:
         """After `forward`: a number above 0 if the sample is worth learning from. By default all are."""
@@ -78,20 +74,14 @@ class Rule(ABC):
 
     @abstractmethod
     def learn(self, spikes: Spikes, rate: Number) -> None:
-        """Change the weights after `forward`. The sample's class is `self.targets.label`.
+        """Change the weights after `forward` has seen these `spikes`, of the class `self.targets.label`.
 
-        Args:
-            spikes: Its input.
-            rate: Multiplies the learning rates, with `ONE` for 1. It is above 0 and under 2.
+        The `rate` multiplies the learning rates, with `ONE` for 1. It is above 0 and under 2.
         """
 
     @abstractmethod
     def initial_tensors(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """The untrained tensors. Any that is left out starts at 0.
-
-        Args:
-            rng: Seeded by the model's seed.
-        """
+        """The untrained tensors, drawn from the seeded `rng`. Any that is left out starts at 0."""
 
     @classmethod
     def suit(cls, network: Network, recipe: str, activity: float, samples: int | None) -> dict[str, Any]:
@@ -107,21 +97,12 @@ class Rule(ABC):
 
     @staticmethod
     def schedule(progress: float) -> float:
-        """The share of the rate in use. By default it halves at 50, 70, 80 and 90 % of a run.
-
-        Args:
-            progress: The share of the run that is done.
-        """
+        """The share of the rate in use when a run's `progress` is so far from 0 to 1."""
         return 0.5 ** sum(progress >= point for point in (0.5, 0.7, 0.8, 0.9))
 
     @classmethod
     def shortage(cls, network: Network, lanes: int = LANES) -> str | None:
-        """What the rule needs more of than the engine has, if anything.
-
-        Args:
-            network: The shapes to learn with.
-            lanes: Those of the engine.
-        """
+        """What the rule needs more of for this `network` than an engine of so many `lanes` has."""
         try:
             cls(network, lanes=lanes).compile()
         except NoRoomError as error:

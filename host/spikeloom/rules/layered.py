@@ -28,19 +28,11 @@ class LayeredRule(Rule):
     _records = False
 
     def gate(self, neurons: Neurons) -> Mask:
-        """The neurons that errors reach. By default, those that fired.
-
-        Args:
-            neurons: One row of them, after a sample's last step.
-        """
+        """Those of a row of `neurons` that errors reach. By default, those that fired."""
         return neurons.rate > 0
 
     def sources(self, spikes: Spikes) -> list[Spikes]:
-        """What each hidden layer sees.
-
-        Args:
-            spikes: The sample's input.
-        """
+        """What each hidden layer sees, the first being the sample's `spikes`."""
         return [spikes, *(layer.spikes for layer in self.hidden[:-1])]
 
     def forward(self, spikes: Spikes) -> list[Vector]:
@@ -64,12 +56,7 @@ class LayeredRule(Rule):
         return None
 
     def hidden_spikes(self, tensors: Mapping[str, np.ndarray], sample: np.ndarray) -> list[np.ndarray]:
-        """Each hidden layer's spikes of -1, 0 or 1 by (step, y, x, channel), from a twin of its own.
-
-        Args:
-            tensors: The weights to run with.
-            sample: As a packet takes it.
-        """
+        """Each layer's spikes by (step, y, x, channel), for these `tensors` and an encoded `sample`."""
         recorder, packets = copy.copy(self), self.packets
         recorder._records = True
         with connect("twin", lanes=self.lanes) as device:

@@ -26,11 +26,7 @@ RUN_FILES = (SUMMARY, REPORT, TRAJECTORIES, *ENERGY_FILES, CHECKPOINT, INITIAL, 
 
 
 class Run:
-    """A run folder, for reading. In a notebook it displays its report.
-
-    Args:
-        path: The folder.
-    """
+    """The run folder at `path`, for reading. In a notebook it displays its report."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)

@@ -81,13 +81,7 @@ class Activity:
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure for the report.
-
-    Args:
-        name: That of its file, without .png.
-        caption: Shown above it.
-        figure: From Matplotlib.
-    """
+    """A Matplotlib `figure` for the report, shown with its `caption` and saved as its `name`.png."""
 
     name: str
     caption: str
@@ -132,29 +126,17 @@ class Task(ABC, Generic[S]):
 
     @classmethod
     def admit(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Sees the settings that the user gave in person. Only these may name code that has not run before.
-
-        Args:
-            given: Those settings, and none from a file.
-        """
+        """Sees the settings `given` by the user in person. Only these may name code that has not run."""
         return given
 
     @classmethod
     def recipes_for(cls, values: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
-        """The recipes that go with these settings. The first is the default.
-
-        Args:
-            values: The settings that were given or inherited, not yet checked.
-        """
+        """The recipes that go with the unchecked settings in `values`. The first is the default."""
         return dict(sorted(cls.recipes.items(), key=lambda recipe: recipe[0] != "tuned"))
 
     @classmethod
     def settings_from(cls, values: Mapping[str, Any]) -> Settings:
-        """The checked settings, or an InputError about the first that is wrong.
-
-        Args:
-            values: The settings by name.
-        """
+        """The checked settings, or an InputError about the first of `values` that is wrong."""
         return validated(cls.settings_type, values)
 
     def __init__(
@@ -178,41 +160,22 @@ class Task(ABC, Generic[S]):
 
     @abstractmethod
     def learn(self, done: int) -> Block:
-        """Learn one block, about a second's worth or less, and say what it did.
-
-        Args:
-            done: The units learnt so far.
-        """
+        """Learn one block, about a second's worth or less, after `done` units."""
 
     @abstractmethod
     def evaluate(self) -> Evaluation:
         """Score the network on the chip, with learning off."""
 
     def validate(self, done: int) -> Mapping[str, float | None]:
-        """More metrics after a block. What the engine does here is not counted as learning.
-
-        Args:
-            done: The units learnt so far.
-        """
+        """More metrics after `done` units. What the engine does here is not counted as learning."""
         return {}
 
     def summarise(self, history: History, learning: Activity, scoring: Activity) -> Mapping[str, Any]:
-        """More keys for summary.json.
-
-        Args:
-            history: The metrics, by column.
-            learning: The engine's counters while it learnt.
-            scoring: The same while it was scored.
-        """
+        """More keys for summary.json, from the `history` and the counters of `learning` and `scoring`."""
         return {}
 
     def pictures(self, history: History, evaluation: Evaluation) -> Iterator[Picture]:
-        """Figures for the report.
-
-        Args:
-            history: The metrics, by column.
-            evaluation: What `evaluate` returned.
-        """
+        """Figures for the report, from the `history` of the metrics and the `evaluation`."""
         return iter(())
 
     @property
@@ -225,11 +188,7 @@ class Task(ABC, Generic[S]):
         return "sample" if self.unit == "sample" else "step"
 
     def load(self, trained: Mapping[str, np.ndarray]) -> None:
-        """Load the initial tensors, with trained ones in their place where there are any.
-
-        Args:
-            trained: The tensors of a stored network, or none.
-        """
+        """Load the initial tensors, with `trained` ones in their place where there are any."""
         held = self.chip.compiled.tensors
         kept = {name: values for name, values in trained.items() if name in held}
         if trained and not kept:
@@ -246,27 +205,15 @@ class Task(ABC, Generic[S]):
         self.chip.load({**self.initial_tensors(), **kept})
 
     def rng(self, *position: int) -> np.random.Generator:
-        """A generator that depends only on the seed and on a position.
-
-        Args:
-            *position: Any whole numbers, such as a stream and `done`.
-        """
+        """A generator that depends only on the seed and on `position`."""
         return np.random.default_rng(np.random.SeedSequence(self.settings.seed, spawn_key=position))
 
     def settle(self, **chosen: Any) -> None:
-        """Record settings that the task chose by itself.
-
-        Args:
-            **chosen: Their values.
-        """
+        """Record settings that the task has `chosen` by itself."""
         self.settings = self.settings.model_copy(update=chosen)
 
     def say(self, note: str) -> None:
-        """Tell the user something, now and in the report.
-
-        Args:
-            note: A sentence or two.
-        """
+        """Tell the user a `note`, now and in the report."""
         if note not in self.notes:
             self.notes.append(note)
             say(note)

@@ -49,7 +49,7 @@ def input_spikes(rule, sample, seed):
 
 
 def rounding_noise(network, name):
-    """The deviation of a lower convolution's leak, which adds up a rounded Q14 product for each synapse above."""
+    """The deviation of a lower convolution's leak, which adds a rounded product for each synapse above."""
     for n, upper in enumerate(network.layers[1:], 1):
         if name == f"hidden{n}.leaks" and network.layers[n - 1].kernel:
             products = np.prod(network.shapes[n][:2]) * upper.channels * max(upper.kernel, 1) ** 2
