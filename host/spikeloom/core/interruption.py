@@ -1,5 +1,6 @@
 """Putting off Ctrl-C until the work can stop without loss."""
 
+import _signal  # `signal.signal` converts enums, which costs a third as much as learning a sample
 import signal
 import threading
 from typing import Any, Self
@@ -13,12 +14,12 @@ class Interruption:
         self._signals = signals if threading.current_thread() is threading.main_thread() else ()
 
     def __enter__(self) -> Self:
-        self._handlers = [signal.signal(number, self._request) for number in self._signals]
+        self._handlers = [_signal.signal(number, self._request) for number in self._signals]
         return self
 
     def __exit__(self, *_: object) -> None:
         for number, handler in zip(self._signals, self._handlers, strict=True):
-            signal.signal(number, handler)
+            _signal.signal(number, handler)
 
     def _request(self, *_: Any) -> None:
         if self.requested:

@@ -54,7 +54,7 @@ class Packets:
             samples = np.pad(samples.reshape(*leading, *grid.shape), sides)
         records = _event_records if self._steps else _intensity_records
         words = records(samples.reshape(*leading, grid.cells), labels)
-        return np.concatenate([[*header, len(samples)], words], dtype=np.uint32, casting="unsafe")
+        return np.concatenate([np.array([*header, len(samples)], np.uint32), words])
 
     def reply_words(self, count: int, *, scores: bool) -> int:
         """The length of the reply to `count` samples, with or without their `scores`."""
@@ -89,14 +89,14 @@ def first_seed(seed: int) -> int:
     return int(np.random.SeedSequence(seed).generate_state(1)[0])
 
 
-def _intensity_records(pictures: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
+def _intensity_records(pictures: np.ndarray, labels: Any) -> np.ndarray:
     count, inputs = pictures.shape
     records = np.zeros((count, round_up(inputs, GROUP_CELLS) // 4 + 1), np.uint32)
     records.view(np.uint8)[:, :inputs], records[:, -1] = pictures, labels
     return records.ravel()
 
 
-def _event_records(spikes: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
+def _event_records(spikes: np.ndarray, labels: Any) -> np.ndarray:
     count, steps, inputs = spikes.shape
     words = np.empty((count, steps, inputs + 2), np.uint32)
     words[..., :inputs] = np.arange(inputs) | 1 << AER_VALUE_SHIFT

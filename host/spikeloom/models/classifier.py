@@ -104,11 +104,11 @@ class Classifier(Model):
     def learn(self, x: Any, y: Any) -> Any:
         """Learn `x`, one sample or a batch, with its labels `y`. Returns the guesses from before."""
         samples, _ = self.description.preprocessor.batch(x)
-        is_single = np.ndim(y) == 0
+        is_single = np.isscalar(y) or np.ndim(y) == 0
         labels = [y] if is_single else np.ravel(np.asarray(y, object))
         if len(labels) != len(samples):
             raise InputError(f"There are {len(samples)} samples and {len(labels)} labels. Give one for each.")
-        return self._guesses(self._run(samples, np.array([*map(self._number, labels)])), is_single)
+        return self._guesses(self._run(samples, [*map(self._number, labels)]), is_single)
 
     def predict(self, x: Any) -> Any:
         """The class of `x` or, for a batch, an array with the class of each sample."""
@@ -197,7 +197,7 @@ class Classifier(Model):
         number = self._numbers.get(label.item() if hasattr(label, "item") else label)
         return class_numbers([class_name(label)], self.description.classes)[0] if number is None else number
 
-    def _run(self, samples: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+    def _run(self, samples: np.ndarray, labels: list[int] | None = None) -> np.ndarray:
         packets, rate = self.rule.packets, 0 if labels is None else self._rate
         scores = np.empty((len(samples), len(self.classes)), np.int32)
         size = max(1, MOST_BYTES // packets.record_bytes)

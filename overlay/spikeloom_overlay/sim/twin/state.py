@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.core.caching import FunctionCache
 
 from spikeloom_fw.packets import COUNTER_NAMES
 
@@ -44,8 +45,21 @@ MACHINE = np.dtype(
 # Kernels allocate nothing, so they do without reference counts, which cost more than a lane operation.
 # Wrappers that nobody calls would make the first compilation ten times as long.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-kernel = njit(cache=True, nogil=True, **_OPTIONS)
 inline = njit(forceinline=True, **_OPTIONS, no_cpython_wrapper=True)  # type: ignore[call-overload]
+
+
+class _KernelCache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import its whole library, and SciPy: a third of `predict`'s time, for nothing."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def kernel(function: Any) -> Any:
+    """Compile a function that Python calls, once for all processes."""
+    dispatcher = njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = _KernelCache(function)
+    return dispatcher
 
 
 def new_machine(lanes: int) -> np.ndarray:
