@@ -9,7 +9,7 @@ from typing import Any
 import spikeloom
 from spikeloom.cli.options import Call, command
 from spikeloom.core.errors import SpikeloomError
-from spikeloom.core.files import PathLike, csv_writer
+from spikeloom.core.files import PathLike, csv_text
 
 
 def command_for(name: str) -> Callable:
@@ -44,7 +44,7 @@ def evaluate(call: Call, *, json: bool = False) -> None:
 
 
 def predict(call: Call) -> None:
-    csv_writer(sys.stdout).writerows([("input", "label"), *call()])
+    print(csv_text([("input", "label"), *call()]), end="")
 
 
 def report(call: Call) -> None:

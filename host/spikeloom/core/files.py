@@ -1,13 +1,14 @@
-"""Reading TOML, writing CSV, and replacing a file all at once."""
+"""Reading TOML and JSON, writing CSV, and replacing a file all at once."""
 
 import csv
-import io
+import json
 import os
 import tomllib
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TextIO
+from types import SimpleNamespace
+from typing import Any
 
 from spikeloom.core.errors import InputError
 
@@ -54,31 +55,30 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         ) from error
 
 
-class CsvWriter:
-    """A CSV writer whose text a spreadsheet never takes for a formula."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def writerow(self, row: Iterable[object]) -> None:
-        # csv quotes only the line ends that its terminator holds, so it is given both and one is cut.
-        line = io.StringIO()
-        csv.writer(line, lineterminator="\r\n").writerow(map(_inert, row))
-        self._stream.write(line.getvalue().removesuffix("\r\n") + "\n")
-
-    def writerows(self, rows: Iterable[Iterable[object]]) -> None:
-        for row in rows:
-            self.writerow(row)
-
-
-def csv_writer(stream: TextIO) -> CsvWriter:
-    return CsvWriter(stream)
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """Lines of CSV, whose text a spreadsheet never takes for a formula."""
+    lines: list[str] = []
+    # csv quotes only the line ends that its terminator holds, so it is given both and one is cut.
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(
+        map(_inert, row) for row in rows
+    )
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 def write_csv(path: PathLike, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    text = io.StringIO()
-    csv_writer(text).writerows([header, *rows])
-    write_atomically(path, text.getvalue())
+    write_atomically(path, csv_text([header, *rows]))
+
+
+def read_json(path: Path, version: int, way_out: str) -> dict[str, Any]:
+    """Read a JSON file of ours, which must have the format `version`. `way_out` goes with damage."""
+    try:
+        values = json.loads(path.read_bytes())
+        found = values["format"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. {way_out}") from error
+    if found != version:
+        raise InputError(f"{path} has format {found}, and this version reads {version}.")
+    return values
 
 
 def _inert(cell: object) -> object:

@@ -27,9 +27,10 @@ class Score:
     otherwise: str = "failed"
 
     def among(self, scores: Mapping[str, Any]) -> str:
-        return (
-            self.otherwise if self.needs and not scores.get(self.needs) else self.show(scores.get(self.key))
-        )
+        """Its value in `scores`, as text."""
+        failed = self.needs and not scores.get(self.needs)
+        return self.otherwise if failed else self.show(scores.get(self.key))
 
     def show(self, value: float | None) -> str:
+        """A `value` of it, as text."""
         return "none" if value is None or math.isnan(value) else self.format.format(value)

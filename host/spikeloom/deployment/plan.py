@@ -65,32 +65,18 @@ def firmware_files() -> dict[str, Path]:
     return {path.relative_to(package.parent).as_posix(): path for path in sorted(package.rglob("*.py"))}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Target:
     """Where things go on the board. `root` prefixes every path; unless `live`, nothing is started."""
 
     root: str = ""
     live: bool = True
 
-    @property
-    def home(self) -> str:
-        return self.root + HOME
-
-    @property
-    def settings(self) -> str:
-        return self.root + SETTINGS_PATH
-
-    @property
-    def etc(self) -> str:
-        return self.settings.rpartition("/")[0]
-
-    @property
-    def unit(self) -> str:
-        return f"{self.root}/etc/systemd/system/{UNIT}"
-
-    @property
-    def systemctl(self) -> str:
-        return f"systemctl --root={self.root}" if self.root else "systemctl"
+    def __post_init__(self) -> None:
+        self.home, self.settings = self.root + HOME, self.root + SETTINGS_PATH
+        self.etc = self.settings.rpartition("/")[0]
+        self.unit = f"{self.root}/etc/systemd/system/{UNIT}"
+        self.systemctl = f"systemctl --root={self.root}" if self.root else "systemctl"
 
     def when_live(self, command: str) -> str:
         return command if self.live else ":"

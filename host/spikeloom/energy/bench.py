@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -25,7 +25,7 @@ class Load(NamedTuple):
     """What a window repeats, after `before` has run once."""
 
     repeated: Stream
-    before: Stream
+    before: Stream = Stream()
 
 
 @dataclass(frozen=True)
@@ -170,8 +170,5 @@ def open_bench(
             f"A confidence interval takes from {LEAST_ROUNDS} to {MOST_ROUNDS} rounds, not {rounds}."
         )
     opened = open_meter(meter, device, clock) if device.backend == "board" else None
-    try:
+    with closing(opened) if opened else nullcontext():
         yield Bench(device, opened, clock, seconds, rounds) if opened else None
-    finally:
-        if opened:
-            opened.close()

@@ -6,26 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from spikeloom import lang
 from spikeloom.chip import Chip
 from spikeloom.core.errors import InputError, SpikeloomError
-from spikeloom.core.files import PathLike
+from spikeloom.core.files import PathLike, write_atomically
 from spikeloom.core.progress import quietly
 from spikeloom.energy.bench import ROUNDS, SECONDS, Load, open_bench
 from spikeloom.energy.workload import Recorder
-from spikeloom.lang import (
-    ONE,
-    Array,
-    Compiled,
-    Planes,
-    Program,
-    Scalar,
-    Vector,
-    accumulate,
-    each,
-    entry,
-    loop,
-    mix,
-)
+from spikeloom.lang import ONE, Array, Scalar, Vector, accumulate, each, entry, loop
 from spikeloom.link import Device, connect, connected
 from spikeloom.power.meters import Clock
 from spikeloom.power.model import ACTIVITIES, Costs, Profile
@@ -35,21 +23,18 @@ REGISTERS = 8  # enough to keep the multiplier's pipeline full
 REPEATS = 1000  # about a million cycles a packet, so that the board's CPU hardly counts
 
 
-def kernels(lanes: int) -> Compiled:
+def kernels(lanes: int) -> lang.Compiled:
     """Each entry keeps the engine busy with one mix of activities."""
-    with Program(lanes) as program:
-        weights, scratch, planes = (
-            Array((ROWS, lanes), name="weights"),
-            Array((ROWS // 2, lanes)),
-            Planes(ROWS),
-        )
+    with lang.Program(lanes) as program:
+        weights, scratch = Array((ROWS, lanes), name="weights"), Array((ROWS // 2, lanes))
+        planes = lang.Planes(ROWS)
         registers = [Vector(name=f"register {number}") for number in range(REGISTERS)]
         state, current = Scalar(name="state"), Vector(name="current")
         for start in range(0, ROWS, lanes):
             planes.write(start, Vector(1) > 0)
 
         with entry("control"), loop(REPEATS * 100):
-            state.set(mix(state))
+            state.set(lang.mix(state))
         with entry("multiply"), loop(REPEATS * 25):
             for register in registers * 4:
                 register.set(register.times(69_069))
@@ -122,11 +107,8 @@ def calibrate(
         raise InputError(f"{out} exists. Give another file as --out, or add --overwrite.")
     with quietly(quiet), connected(device) as link, open_bench(link, meter, seconds, rounds, clock) as bench:
         if not bench:
-            cause = (
-                "This board has no meter"
-                if link.backend == "board"
-                else "A simulator has no power to measure"
-            )
+            on_board = link.backend == "board"
+            cause = "This board has no meter" if on_board else "A simulator has no power to measure"
             raise InputError(
                 f"{cause}. Calibrate with --device tcp://BOARD, and on a PYNQ-Z1 or Z2 also "
                 "--meter ina226:PORT?shunt=OHMS."
@@ -141,9 +123,8 @@ def calibrate(
             "Check that it measures this board's supply, or raise --rounds and --seconds."
         )
     times = np.array([cost.seconds.mean() for cost in costs])
-    rates = (
-        np.array([[load.repeated.counters[name] for name in ACTIVITIES] for load in loads]) / times[:, None]
-    )
+    counts = np.array([[load.repeated.counters[name] for name in ACTIVITIES] for load in loads])
+    rates = counts / times[:, None]
     watts = np.array([cost.watts for cost in costs])
     above_idle = watts - [cost.idle_watts for cost in costs]
     joules = nonnegative_fit(rates, above_idle)
@@ -157,7 +138,7 @@ def calibrate(
         worst_misfit=_digits(np.max(np.abs(rates @ joules - above_idle) / watts)),
         joules=Costs(**dict(zip(ACTIVITIES, map(_digits, joules), strict=True))),
     )
-    profile.write(out)
+    write_atomically(out, profile.toml())
     return profile
 
 

@@ -8,13 +8,15 @@ from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike
 from spikeloom.core.progress import quietly, say
 from spikeloom.core.score import Score
+from spikeloom.design.catalog import RuleLike
 from spikeloom.energy.bench import ROUNDS, SECONDS, Bench, Cost, Load, open_bench
 from spikeloom.energy.statistics import Estimate
 from spikeloom.energy.table import Figures, Row, Table, table_paths
-from spikeloom.energy.workload import Stream, Workload, record
+from spikeloom.energy.workload import Workload, record
 from spikeloom.link import Device, connect, connected
 from spikeloom.power.meters import Clock, check_meter
 from spikeloom.power.model import Model
+from spikeloom.rules import SpikeBP
 from spikeloom.runs.folder import Run
 from spikeloom.workflows.catalog import BUILT_IN, TaskLike
 
@@ -31,6 +33,7 @@ def measure_energy(
     rounds: int = ROUNDS,
     samples: int = SAMPLES,
     task: TaskLike | None = None,
+    rule: RuleLike | None = None,
     overwrite: bool = False,
     quiet: bool = False,
     clock: Clock = time.monotonic,
@@ -48,6 +51,7 @@ def measure_energy(
         rounds: How often each window is repeated. More narrow the intervals.
         samples: About how many samples or steps a workload has. Fewer are quicker to upload.
         task: The Python file of a task that is not built in.
+        rule: The Python file of a rule that is not built in.
         overwrite: Replace a measured table.
         quiet: Show no progress.
         clock: Gives the seconds by which readings are timed.
@@ -77,7 +81,9 @@ def measure_energy(
                 say(f"{cause}: the table is modelled.")
             for run in finished:
                 kind = None if run.summary["task"] in BUILT_IN else task
-                table.rows += _rows(run, link, bench or model, *record(run, simulator, samples, kind))
+                own_rule = None if run.settings.get("rule", SpikeBP.name) == SpikeBP.name else rule
+                workloads = record(run, simulator, samples, task=kind, rule=own_rule)
+                table.rows += _rows(run, link, bench or model, *workloads)
     table.write(*paths)
     return table
 
@@ -86,10 +92,7 @@ def measured(bench: Bench, title: str, inference: Workload, learning: Workload |
     """The figures of inference and, if there is any, of learning."""
     loads = [Load(inference.work, before=inference.setup)]
     if learning:  # each pass loads the initial weights again; that is measured alone too, and taken off
-        loads += [
-            Load(learning.setup + learning.work, before=Stream()),
-            Load(learning.setup, before=Stream()),
-        ]
+        loads += [Load(learning.setup + learning.work), Load(learning.setup)]
     costs = bench.costs(title, loads)
     inferring = costs[0] / inference.count
     if not learning:

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from spikeloom.core.files import PathLike
 from spikeloom.link import Device, Stored
 from spikeloom.link.device import Steps, packet_bytes
-from spikeloom.workflows.catalog import TaskLike
 from spikeloom.workflows.opening import open_task
 
 MOST_PACKETS = 2_000  # a closed loop sends one or more for each step
@@ -84,18 +83,16 @@ class Recorder:
         self._stream.reply_words = max(self._stream.reply_words, reply_words)
 
 
-def record(
-    run: PathLike, device: Device, samples: int, task: TaskLike | None = None
-) -> tuple[Workload, Workload | None]:
-    """A run's inference, and its learning unless it had none."""
-    learning = _record_learning(run, device, samples, task)
-    return _record_inference(run, device, samples, task), learning if learning.count else None
+def record(run: PathLike, device: Device, samples: int, **code: Any) -> tuple[Workload, Workload | None]:
+    """A run's inference, and its learning unless it had none. `code` names its `task` and `rule`."""
+    learning = _record_learning(run, device, samples, code)
+    return _record_inference(run, device, samples, code), learning if learning.count else None
 
 
-def _record_learning(run: PathLike, device: Device, samples: int, task: TaskLike | None) -> Workload:
+def _record_learning(run: PathLike, device: Device, samples: int, code: dict[str, Any]) -> Workload:
     """The start of the run again, from its initial weights: a trained network would skip most updates."""
     recorder = Recorder(device)
-    with open_task(run, recorder.as_device, task=task, untrained=True) as learner:
+    with open_task(run, recorder.as_device, untrained=True, **code) as learner:
         setup, work = recorder.take(), Stream()
         done = count = updated = 0
         while (
@@ -112,10 +109,10 @@ def _record_learning(run: PathLike, device: Device, samples: int, task: TaskLike
     return Workload(setup, work, count, updated)
 
 
-def _record_inference(run: PathLike, device: Device, samples: int, task: TaskLike | None) -> Workload:
+def _record_inference(run: PathLike, device: Device, samples: int, code: dict[str, Any]) -> Workload:
     """The scoring of the saved network. Only about `samples` of it are kept; the counters are of it all."""
     recorder = Recorder(device)
-    with open_task(run, recorder.as_device, task=task, learning=False) as scorer:
+    with open_task(run, recorder.as_device, learning=False, **code) as scorer:
         setup = recorder.take()
         count = scorer.evaluate().count
         work = recorder.take()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from spikeloom.core.errors import InputError
-from spikeloom.core.files import PathLike, csv_writer, write_csv
+from spikeloom.core.files import PathLike, csv_text, write_csv
 from spikeloom.core.progress import say
 from spikeloom.power.meters import Clock, Meter, Reading, open_meter
 from spikeloom.power.model import Counters, Model
@@ -120,7 +120,7 @@ class PowerLog:
             rows += self._silence(meter, reading.seconds) + self._rows_of(meter, reading)
         rows += self._silence(meter, self._polled)
         with self._path.open("a", encoding="utf-8", newline="") as stream:
-            csv_writer(stream).writerows(rows)
+            stream.write(csv_text(rows))
 
     def _silence(self, meter: Meter, until: float) -> list[Row]:
         if self._problem or until - self._heard <= SILENCE_SECONDS:

@@ -8,7 +8,7 @@ import tomli_w
 from pydantic import Field
 
 from spikeloom.core.errors import InputError
-from spikeloom.core.files import PathLike, read_toml, write_atomically
+from spikeloom.core.files import PathLike, read_toml
 from spikeloom.core.settings import Section, validated
 
 Counters = Mapping[str, float]
@@ -53,9 +53,6 @@ class Profile(Section):
 
     def toml(self) -> str:
         return tomli_w.dumps(self.model_dump())
-
-    def write(self, path: PathLike) -> None:
-        write_atomically(path, self.toml())
 
 
 class Model:

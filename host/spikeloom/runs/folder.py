@@ -1,7 +1,6 @@
 """A run folder: what is in it, and who may write to it."""
 
 import itertools
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,7 +10,7 @@ from typing import Any
 from spikeloom.core.checkpoint import FILE_NAME as CHECKPOINT
 from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import InputError
-from spikeloom.core.files import PARTIAL_SUFFIX, PathLike
+from spikeloom.core.files import PARTIAL_SUFFIX, PathLike, read_json
 from spikeloom.runs.metrics import JOURNAL, METRICS, History, Mark, read_history
 
 SUMMARY_FORMAT = 1
@@ -67,20 +66,11 @@ class Run:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        path = self.path / SUMMARY
         if not self.finished:
             self.refuse_saved_network()
             raise InputError(f"{self.path} has not finished. Continue it with: spikeloom resume {self.path}")
-        try:
-            summary = json.loads(path.read_bytes())
-            version = summary["format"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{path} is damaged. Delete it, then run: spikeloom resume {self.path}"
-            ) from error
-        if version != SUMMARY_FORMAT:
-            raise InputError(f"{path} has format {version}, and this version reads {SUMMARY_FORMAT}.")
-        return summary
+        way_out = f"Delete it, then run: spikeloom resume {self.path}"
+        return read_json(self.path / SUMMARY, SUMMARY_FORMAT, way_out)
 
     @property
     def history(self) -> History:

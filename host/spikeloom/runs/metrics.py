@@ -16,7 +16,7 @@ import numpy as np
 
 from spikeloom.core.checkpoint import JOURNAL
 from spikeloom.core.errors import InputError, SpikeloomError
-from spikeloom.core.files import csv_writer, write_atomically
+from spikeloom.core.files import csv_text, write_atomically
 
 METRICS = "metrics.csv"
 
@@ -43,14 +43,11 @@ class MetricsLog:
         write_atomically(self._table, kept)
 
     def add(self, row: Mapping[str, float | None]) -> None:
-        text = io.StringIO()
-        if not self._columns:
-            self._columns = list(row)
-            csv_writer(text).writerow(self._columns)
+        header = [] if self._columns else [list(row)]
+        self._columns = self._columns or list(row)
         if late := row.keys() - self._columns:
             raise SpikeloomError(f"The metric {min(late)} must be in every block's metrics, if only as None.")
-        csv_writer(text).writerow(_cell(row.get(column)) for column in self._columns)
-        lines = text.getvalue().encode()
+        lines = csv_text([*header, (_cell(row.get(column)) for column in self._columns)]).encode()
         for path in self._journal, self._table:
             with path.open("ab") as stream:
                 stream.write(lines)

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from spikeloom.core.errors import InputError
-from spikeloom.core.files import PathLike, write_atomically
+from spikeloom.core.files import PathLike, read_json, write_atomically
 from spikeloom.core.settings import flattened, merged, parse_assignment, spelled
 from spikeloom.runs import folder as layout
 from spikeloom.runs.task import Task
@@ -92,12 +92,8 @@ def grid_points(
 def record_requests(out: Path, jobs: Sequence[Job], overwrite: bool) -> None:
     """Record what was asked of each run, so that a finished one is skipped only for the same request."""
     path = out / MANIFEST
-    try:
-        manifest: Any = json.loads(path.read_bytes()) if path.exists() else {"format": FORMAT, "runs": {}}
-        if manifest["format"] != FORMAT:
-            raise InputError(f"{path} has format {manifest['format']}, and this version reads {FORMAT}.")
-    except (json.JSONDecodeError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. Choose another folder.") from error
+    manifest: dict[str, Any] = {"format": FORMAT, "runs": {}}
+    manifest |= read_json(path, FORMAT, "Choose another folder.") if path.exists() else {}
     kind = find_task(jobs[0].task)
     for job in jobs:
         asked = flattened({"task": kind.name, **job.settings})

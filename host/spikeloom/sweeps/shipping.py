@@ -1,7 +1,6 @@
 """Running on a cluster with no shared disk: input files go to the workers, and run folders come back."""
 
 import io
-import re
 import shutil
 import tempfile
 import uuid
@@ -15,6 +14,7 @@ from distributed import WorkerPlugin, get_worker
 
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import write_atomically
+from spikeloom.core.plugins import split_reference
 from spikeloom.runs import folder as layout
 from spikeloom.sweeps.jobs import Job
 from spikeloom.workflows.catalog import find_task, source_of
@@ -35,8 +35,8 @@ class Inputs(WorkerPlugin):
         self.source = None if isinstance(jobs[0].task, type) else source_of(kind)
         self.task = kind.name
         named = {self.source, *(job.settings[key] for job in jobs for key in self.keys)}
-        paths = sorted({path for name in named if (path := Path(_split(name)[0])).is_absolute()})
-        self.places = {str(path): f"{number}/{path.name}" for number, path in enumerate(paths)}
+        paths = sorted({_split(name)[0] for name in named if name and Path(name).is_absolute()})
+        self.places = {path: f"{number}/{path.name}" for number, path in enumerate(paths)}
         self.archive = _archive(self.places)
 
     def setup(self, worker: Any) -> None:
@@ -48,15 +48,14 @@ class Inputs(WorkerPlugin):
 
     def localised(self, job: Job) -> Job:
         """The job, naming this worker's copies."""
-
-        def here(name: Any) -> Any:
-            path, member = _split(name)
-            return f"{self.folder / self.places[path]}{member}" if path in self.places else name
-
-        task = f"{here(self.source)}:{self.task}" if self.source else job.task
+        task = self._copy(f"{self.source}:{self.task}") if self.source else job.task
         return replace(
-            job, task=task, settings=job.settings | {key: here(job.settings[key]) for key in self.keys}
+            job, task=task, settings=job.settings | {key: self._copy(job.settings[key]) for key in self.keys}
         )
+
+    def _copy(self, name: Any) -> Any:
+        path, member = _split(str(name))
+        return f"{self.folder / self.places[path]}{member and ':'}{member}" if path in self.places else name
 
 
 def run_on_worker(inputs: str, job: Job, device: str) -> dict[str, bytes]:
@@ -88,16 +87,14 @@ def store_result(sweep: Path, job: Job, files: dict[str, bytes]) -> None:
         report(folder)
 
 
-def _split(name: Any) -> tuple[str, str]:
-    """The path in a setting, and the `:Class` that may follow a Python file."""
-    match = re.fullmatch(r"(.*\.py)(:[\w-]+)", str(name), re.DOTALL)
-    return (match[1], match[2]) if match else (str(name), "")
+def _split(name: str) -> tuple[Path, str]:
+    """The path in a setting, and the class that may follow a Python file."""
+    return split_reference(name) or (Path(name), "")
 
 
-def _archive(places: dict[str, str]) -> bytes:
+def _archive(places: dict[Path, str]) -> bytes:
     members: dict[Path, str] = {}
-    for name, place in places.items():
-        path = Path(name)
+    for path, place in places.items():
         if not path.exists():
             raise InputError(f"{path} does not exist here, so it cannot be sent to the workers.")
         files = filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]

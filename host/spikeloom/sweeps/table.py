@@ -2,6 +2,8 @@
 
 import statistics
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +28,13 @@ def spread(values: Sequence[float | None]) -> dict[str, Any]:
 
 
 class Sweep:
-    """The finished runs of a sweep. `rows` has one dict a run: its summary, and its place in the grid."""
+    """The finished `runs` of the sweep at `path`. Each of `rows` is a summary, with its place in the grid."""
 
     def __init__(self, path: Path, runs: Sequence[tuple[dict[str, Any], Run]]) -> None:
         self.path = path
         self.runs = [run for _, run in runs]
         self.rows = [run.summary | point for point, run in runs]
-        self.groups: list[tuple[dict[str, Any], list[Run]]] = []  # the runs of each point in the grid
-        for point, run in runs:
-            if not self.groups or self.groups[-1][0] != point:
-                self.groups.append((point, []))
-            self.groups[-1][1].append(run)
+        self.groups = [(point, [run for _, run in group]) for point, group in groupby(runs, itemgetter(0))]
 
     @property
     def results(self) -> list[str]:
@@ -45,14 +43,14 @@ class Sweep:
         return [key for key in keys if all(isinstance(row.get(key), int | float | None) for row in self.rows)]
 
     def values(self, key: str, **where: Any) -> list[Any]:
-        """A summary key's value in each run whose row matches `where`, in the order of the seeds."""
+        """The summary's `key` in each run whose row matches `where`, in the order of the seeds."""
         rows = [row for row in self.rows if all(row[name] == value for name, value in where.items())]
         if not rows:
             raise InputError(f"No run of this sweep has {where}.")
         return [row[key] for row in rows]
 
     def median(self, key: str, **where: Any) -> float | None:
-        """The median of `values`, leaving out any that are None."""
+        """The median of `key` over the runs that match `where` and have a value."""
         return spread(self.values(key, **where))["median"]
 
     def table(self) -> list[dict[str, Any]]:

@@ -9,13 +9,11 @@ from hypothesis import strategies as st
 
 from spikeloom.core.errors import InputError, SpikeloomError
 from spikeloom.core.extras import need
-from spikeloom.core.files import MAX_TOML_BYTES, csv_writer, read_toml, write_atomically
+from spikeloom.core.files import MAX_TOML_BYTES, csv_text, read_toml, write_atomically
 
 
 def written(*cells):
-    stream = io.StringIO()
-    csv_writer(stream).writerow(cells)
-    return next(csv.reader(io.StringIO(stream.getvalue(), newline="")))
+    return next(csv.reader(io.StringIO(csv_text([cells]), newline="")))
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers():

@@ -125,6 +125,23 @@ def test_a_cluster_needs_none_of_this_machines_files(tmp_path, monkeypatch):
     assert (run.path / "config.toml").read_text() == (alone.path / "config.toml").read_text()
 
 
+def test_a_rules_file_goes_to_a_cluster_and_energy_finds_it_moved(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    shutil.copy(Path(__file__).parents[3] / "examples/feedback_alignment.py", "mine.py")
+    short = {"data": "mnist-small", "limit": 40, "net": "8", "epochs": 1, "rule": "mine.py"}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+    with LocalCluster(n_workers=0, threads_per_worker=1, **options) as cluster, ThreadPoolExecutor() as pool:
+        address = cluster.scheduler_address
+        running = pool.submit(spikeloom.sweep, "images", "s", seeds=[0], scheduler=address, **short)
+        while not (cluster.scheduler.tasks or running.done()):
+            time.sleep(0.05)
+        Path("mine.py").rename("moved.py")
+        cluster.scale(1)
+        run = running.result().runs[0]
+    assert run.settings["rule"].startswith(f"{tmp_path / 'mine.py'}:")
+    assert main(["energy", str(run.path), "--rule", "moved.py", "--samples", "20"]) == 0
+
+
 def test_each_board_takes_one_run_at_a_time_and_a_dead_one_is_left_out(unbroken, capsys):
     with served(TwinPort(128)) as first, served(TwinPort(128)) as second, socket.socket() as dead:
         dead.bind(("127.0.0.1", 0))
