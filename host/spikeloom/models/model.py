@@ -5,7 +5,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -94,7 +94,7 @@ class Model(ABC):
         """The device for a new model, which is given back if the model cannot be made."""
         self._connection = _connection(device) if isinstance(device, str) else None
         try:
-            yield self._connection.device if self._connection else connect(device)
+            yield self._connection.device if self._connection else cast(Device, device)
         except BaseException:
             self.close()
             raise
