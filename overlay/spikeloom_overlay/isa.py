@@ -200,6 +200,13 @@ def fits(value: int, bits: int) -> bool:
     return -(1 << bits - 1) <= value < 1 << bits - 1
 
 
+def xorshift(state: int) -> int:
+    """The next state of MIX, of the rounding generator and of the encoder's phases."""
+    state = (state ^ state << 13) & 0xFFFFFFFF
+    state ^= state >> 17
+    return (state ^ state << 5) & 0xFFFFFFFF
+
+
 def window(length: int, lines: int = 1, pitch: int = 0) -> int:
     """The `extent` of `lines` runs of `length` cells that start `pitch` cells apart."""
     if length >> LENGTH_BITS or (lines - 1) >> LINES_BITS or pitch >> PITCH_BITS:

@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from spikeloom.chip import Chip
-from spikeloom.link import Device, EngineError, connect
+from spikeloom.link import Device, EngineError, connect, connected
 from spikeloom.rules import Dense, Network, SpikeBP
-from spikeloom_fw.packets import ENGINE_VERSION, PROGRAM, engine_id
+from spikeloom_fw.packets import PROGRAM, engine_id
 from spikeloom_overlay import isa
 
 from . import probes
@@ -48,10 +49,7 @@ def selftest(device: str | Device = "twin") -> list[Check]:
 
 def run_checks(device: str | Device) -> Iterator[Check]:
     """The same, one at a time. After a broken bus the rest are not run, since all would fail."""
-    opened = nullcontext(device) if isinstance(device, Device) else connect(device)
-    with opened as tested, connect("twin", lanes=tested.lanes) as twin:
-        identity = f"{engine_id(tested.lanes):#x}: engine version {ENGINE_VERSION}, {tested.lanes} lanes"
-        yield Check("ID", True, f"{identity}, back end {tested.backend}")  # no other can be connected to
+    with connected(device) as tested:
         broken_bus = None
         for name, check, advice in _CHECKS:
             if broken_bus:
@@ -62,7 +60,9 @@ def run_checks(device: str | Device) -> Iterator[Check]:
                 yield Check(name, None, "the twin has no buses")
             else:
                 try:
-                    yield Check(name, True, check(tested, twin))
+                    with tested.hold():
+                        detail = check(tested)
+                    yield Check(name, True, detail)
                 except (_FaultError, EngineError) as fault:
                     cause = str(fault).rstrip(".")
                     yield Check(name, False, f"{cause}. {advice}")
@@ -81,15 +81,16 @@ def _compare_words(sent: np.ndarray, received: np.ndarray) -> None:
         raise _FaultError(f"{wrong} of {len(sent)} words came back changed, in the bits {bits:#010x}")
 
 
-def _compare_lanes(device: Device, twin: Device, measure: Callable[[Device], list[np.ndarray]]) -> None:
-    wrong = np.flatnonzero((np.array(measure(device)) != np.array(measure(twin))).any(axis=0))
-    if len(wrong) == device.lanes:
+def _compare_lanes(received: Any, expected: Any) -> None:
+    """Both are by result and lane."""
+    wrong = np.flatnonzero(np.not_equal(received, expected).any(axis=0))
+    if len(wrong) == len(received[0]):
         raise _FaultError("wrong in every lane")
     if len(wrong):
         raise _FaultError(f"wrong in lane{'s' * (len(wrong) > 1)} {', '.join(map(str, wrong))}")
 
 
-def _fifo(device: Device, twin: Device) -> str:
+def _fifo(device: Device) -> str:
     """Loads its program an instruction a packet, so that nothing is long enough for the DMA."""
     compiled = probes.echo(device.lanes)
     for address, listed in enumerate(compiled.code):
@@ -102,7 +103,7 @@ def _fifo(device: Device, twin: Device) -> str:
     return "short packets come back unchanged"
 
 
-def _dma(device: Device, twin: Device) -> str:
+def _dma(device: Device) -> str:
     chip, words = Chip(device, probes.echo(device.lanes)), _random(32, LONG_WORDS)
     _compare_words(words, chip.call("echo", LONG_WORDS, words, reply_words=LONG_WORDS))
     stored = device.store([chip.packet("echo", LONG_WORDS, ~words)])
@@ -110,7 +111,15 @@ def _dma(device: Device, twin: Device) -> str:
     return "a long packet and a stored one come back unchanged"
 
 
-def _clock(device: Device, twin: Device) -> str:
+def _identity(device: Device) -> str:
+    """The firmware has read the ID register, if there is one. This has the engine count its lanes."""
+    reply = Chip(device, probes.echo(device.lanes)).call("lanes").tolist()
+    if reply != [device.lanes]:
+        raise _FaultError(f"the device claims {device.lanes} lanes, and its engine counts {reply}")
+    return f"{engine_id(device.lanes):#x}: {device.lanes} lanes counted, back end {device.backend}"
+
+
+def _clock(device: Device) -> str:
     """Times a long loop against a short one, which takes the link's delay out."""
     chip = Chip(device, probes.echo(device.lanes))
 
@@ -129,48 +138,45 @@ def _clock(device: Device, twin: Device) -> str:
     return f"{mhz:.1f} MHz measured, {device.clock_mhz:g} set"
 
 
-def _registers(device: Device, twin: Device) -> str:
-    compiled = probes.registers(device.lanes)
-    values = _random(isa.REGISTER_BITS, probes.NAMED_REGISTERS, device.lanes)
-
-    def measure(device: Device) -> list[np.ndarray]:
-        chip, results = Chip(device, compiled), list[np.ndarray]()
-        for pattern in (values, ~values):
-            chip.load(dict(zip(compiled.tensors, pattern, strict=True)))
-            results += chip.save().values()
-        return results
-
-    _compare_lanes(device, twin, measure)
+def _registers(device: Device) -> str:
+    chip = Chip(device, probes.registers(device.lanes))
+    values, received = _random(isa.REGISTER_BITS, probes.NAMED_REGISTERS, device.lanes), list[np.ndarray]()
+    for pattern in (values, ~values):
+        chip.load(dict(zip(chip.compiled.tensors, pattern, strict=True)))
+        received += chip.save().values()
+    _compare_lanes(received, [*values, *~values])
     return f"{probes.NAMED_REGISTERS} in each lane hold their values"
 
 
-def _arithmetic(entry: str, summary: str) -> Callable[[Device, Device], str]:
-    def check(device: Device, twin: Device) -> str:
-        compiled = probes.arithmetic(device.lanes)
-
-        def measure(device: Device) -> list[np.ndarray]:
-            chip = Chip(device, compiled)
-            chip.load({"seed": _random(isa.REGISTER_BITS, device.lanes)})
-            return [chip.call(entry)]
-
-        _compare_lanes(device, twin, measure)
-        return summary
-
-    return check
+def _arithmetic(entry: str, summary: str, device: Device) -> str:
+    chip, seed = Chip(device, probes.arithmetic(device.lanes)), _random(isa.REGISTER_BITS, device.lanes)
+    chip.load({"seed": seed})
+    _compare_lanes([chip.call(entry)], [probes.arithmetic_answer(entry, seed)])
+    return summary
 
 
-def _memory(device: Device, twin: Device) -> str:
-    compiled = probes.memory(device.lanes)
-
-    def measure(device: Device) -> list[np.ndarray]:
-        chip, checksums = Chip(device, compiled), []
-        for mask in (0, -1):
-            chip.call("fill", 1, mask)
-            checksums.append(chip.call("sum"))
-        return checksums
-
-    _compare_lanes(device, twin, measure)
+def _memory(device: Device) -> str:
+    chip, checksums = Chip(device, probes.memory(device.lanes)), []
+    for mask in (0, -1):
+        chip.call("fill", 1, mask)
+        checksums.append(chip.call("sum"))
+    _compare_lanes(checksums, [[probes.memory_answer(1, mask)] for mask in (0, -1)])
     return f"every bit of {isa.ROWS:,} rows in each lane holds 0 and 1"
+
+
+def _hebbian(device: Device) -> str:
+    """Encoder, planes and event loops. The twin is held to NumPy; any other device to the twin as well."""
+    chip, weights = Chip(device, probes.hebbian(device.lanes)), _random(12, probes.INPUTS, device.lanes)
+    pixels = _random(8, probes.INPUTS).astype(np.uint8)
+    chip.load({"weights": weights})
+    chip.call("learn", pixels.view(np.uint32), 0)
+    if not np.array_equal(chip.probe("weights"), probes.hebbian_answer(weights, pixels)):
+        raise _FaultError("these differ from NumPy's: the weights of a Hebbian rule")
+    chip.close()
+    if device.backend == "twin":
+        return "a Hebbian rule gives NumPy's weights"
+    with connect("twin", lanes=device.lanes) as twin:
+        return f"a Hebbian rule gives NumPy's weights; {_learning(device, twin)}"
 
 
 def _learning(device: Device, twin: Device) -> str:
@@ -196,13 +202,14 @@ def _learning(device: Device, twin: Device) -> str:
     return f"{LEARNING_SAMPLES} samples give the twin's weights and cycles"
 
 
-_CHECKS = [
+_CHECKS: list[tuple[str, Callable[[Device], str], str]] = [
     ("FIFO", _fifo, REBUILD),
     ("DMA", _dma, "The FIFO works: deploy with --no-dma to use it for everything."),
+    ("ID", _identity, "Deploy the build again."),
     ("clock", _clock, "Another program may have changed it: restart the board's service."),
     ("registers", _registers, REBUILD),
-    ("multipliers", _arithmetic("multiply", "every lane gives the twin's products"), REBUILD),
-    ("saturation", _arithmetic("saturate", "every lane saturates registers and rows"), REBUILD),
+    ("multipliers", partial(_arithmetic, "multiply", "every lane gives the right products"), REBUILD),
+    ("saturation", partial(_arithmetic, "saturate", "every lane saturates registers and rows"), REBUILD),
     ("memory", _memory, REBUILD),
-    ("learning", _learning, REBUILD),
+    ("learning", _hebbian, REBUILD),
 ]

@@ -96,7 +96,7 @@ class Bench:
         placed = [(self._place(load.repeated), self._place(load.before)) for load in loads]
         rounds: list[list[_Window]] = []
         failures = 0
-        with Progress(title, self._rounds, unit="round") as bar:
+        with self.device.hold(), Progress(title, self._rounds, unit="round") as bar:
             while len(rounds) < self._rounds:
                 try:
                     rounds.append(self._round(placed))

@@ -38,7 +38,7 @@ def allocate(
     kinds: dict[int, tuple[str, Line]],
 ) -> dict[int, int]:
     """The place of each variable, by greedy colouring in the order of first writes."""
-    rivals: dict[int, set[int]] = defaultdict(set)
+    interference: dict[int, set[int]] = defaultdict(set)
     for block, operations in orders.items():
         live = live_after[block].copy()
         for operation in reversed(operations):
@@ -46,8 +46,8 @@ def allocate(
             repeats = operation.instruction.repeat != Repeat.ONCE
             for variable in written:
                 for other in (live | used if repeats else live) - {variable}:
-                    rivals[variable].add(other)
-                    rivals[other].add(variable)
+                    interference[variable].add(other)
+                    interference[other].add(variable)
             step_back(operation.instruction, live)
     places = {0: 0}
     for block, operations in orders.items():
@@ -55,7 +55,9 @@ def allocate(
             used, written, _ = effects(operation.instruction)
             for variable in sorted(each for each in used | written if each not in places):
                 kind, line = kinds[variable]
-                taken = {places.get(other) for other in rivals[variable] if other and kinds[other][0] == kind}
+                taken = {
+                    places.get(other) for other in interference[variable] if other and kinds[other][0] == kind
+                }
                 free = [place for place in _PLACES[kind] if place not in taken]
                 if not free:
                     raise CrowdedError(kind, line, block)

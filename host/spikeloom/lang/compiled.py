@@ -52,10 +52,13 @@ class Listed(NamedTuple):
 
 @dataclass(frozen=True)
 class Compiled:
+    """What a `Program` makes, and a `Chip` runs: its packets, entries and tensors."""
+
     lanes: int
     boot: list[np.ndarray]  # packets that load the program and its constants, and clear its state
     entries: dict[str, int]  # the command word of each; the first entry's never changes
     tensors: dict[str, Tensor]
     code: list[Listed]
+    memory: Tensor  # every row in use, named or not
     rows_used: int
     cells_used: int

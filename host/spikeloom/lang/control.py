@@ -11,7 +11,7 @@ from .trace import Block, RuleError, current
 
 @contextmanager
 def entry(name: str) -> Iterator[None]:
-    """Code that the host can call. What lies outside every entry runs once, when the program is loaded."""
+    """Code that `Chip.call` runs by its `name`. What lies outside every entry runs once, on loading."""
     trace = current()
     if trace.inside_entry or name in trace.entries:
         raise RuleError(f"entry {name!r} needs a name of its own, and cannot lie inside another")
@@ -30,7 +30,7 @@ def _jump(test: Test, target: Block) -> None:
 
 @contextmanager
 def branch(test: Test) -> Iterator[None]:
-    """Run the body only if a comparison of scalars holds."""
+    """Run the body of a `with` block only if the `test`, a comparison of scalars, holds."""
     if not isinstance(test, Test):
         raise RuleError("`branch` takes a comparison of scalars; for vectors use `where`")
     after = Block()
@@ -42,7 +42,7 @@ def branch(test: Test) -> Iterator[None]:
 
 @contextmanager
 def loop(count: Whole) -> Iterator[Scalar]:
-    """Run the body `count` times. Gives the pass number, from 0."""
+    """Run the body of a `with` block `count` times, on the chip. Gives the pass number, from 0."""
     number, left, body, after = Scalar(0), Scalar(count), Block(), Block()
     if isinstance(count, Number) or count <= 0:
         _jump(Test(Condition.LESS, count, 1), after)
@@ -55,9 +55,12 @@ def loop(count: Whole) -> Iterator[Scalar]:
 
 
 def walk(count: int, *runs: tuple[Whole, int], unroll: bool = False) -> Iterator[list[Whole]]:
-    """For a `for` statement: `count` passes over addresses that each go from a start by a stride.
+    """For a `for` statement: gives addresses that step together, in a loop on the chip or unrolled.
 
-    The same body serves as a loop on the chip or, for speed, unrolled.
+    Args:
+        count: The passes.
+        *runs: The start and the stride of each address.
+        unroll: Trace the body once a pass, which is faster and takes more instructions.
     """
     if unroll or count <= 1:
         yield from (
@@ -73,5 +76,5 @@ def walk(count: int, *runs: tuple[Whole, int], unroll: bool = False) -> Iterator
 
 
 def phase(name: str) -> AbstractContextManager[None]:
-    """Name the code inside, for profiles and reports."""
+    """Give the code in a `with` block a `name`, for profiles and reports."""
     return current().setting("phase", name)

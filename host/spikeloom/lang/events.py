@@ -7,18 +7,33 @@ from spikeloom_overlay import isa
 from spikeloom_overlay.isa import Repeat
 
 from .scalars import Number, Whole, in_scalar
-from .trace import RuleError
+from .trace import Line, RuleError, current, user_line
 
 
 class Events:
     """Stands for each event's index in turn: `weights[event]`, `lane(event)`.
 
-    The statement that uses it is the loop. Two statements are two loops, and read the input twice.
+    The statement that uses it is the loop. Make one with `each`, `input_words`, `input_events` or
+    `Planes.scan`. Events that come from the packet serve one statement of an entry.
     """
 
-    def __init__(self, repeat: Repeat, shape: Whole, **fields: Any) -> None:
+    def __init__(self, repeat: Repeat, shape: Whole, indices: Whole, **fields: Any) -> None:
         self.fields = {"repeat": repeat, "extent": in_scalar(shape), **fields}
+        self.indices = None if isinstance(indices, Number) else indices  # their bound, if it is known now
         self.reads_input = repeat in (Repeat.WORDS, Repeat.AER)
+        self._reader: tuple[int, Line] | None = None
+
+    def take(self) -> dict[str, Any]:
+        """The fields of an instruction that loops over these events."""
+        if self.reads_input:
+            entry = len(current().entries)
+            if self._reader and self._reader[0] == entry:
+                raise RuleError(
+                    f"these events were already taken from the packet at line {self._reader[1].number}. "
+                    "To use them twice, `scatter` them into an Array; to read more, make new ones"
+                )
+            self._reader = entry, user_line()
+        return self.fields
 
     @property
     def value(self) -> "EventValue":
@@ -50,15 +65,17 @@ def _count(count: Whole) -> Whole:
 
 
 def each(count: Whole) -> Events:
-    """The indices 0 to count - 1."""
-    return Events(Repeat.RANGE, _count(count), least_cycles=1 if isinstance(count, Number) else max(count, 1))
+    """The indices 0 to `count` - 1, as events with the value 1."""
+    return Events(
+        Repeat.RANGE, _count(count), count, least_cycles=1 if isinstance(count, Number) else max(count, 1)
+    )
 
 
 def input_words(count: Whole) -> Events:
-    """The packet's next words, as 24-bit values with the indices 0 to count - 1."""
-    return Events(Repeat.WORDS, _count(count))
+    """The packet's next `count` words, as events with 24-bit values and indices from 0."""
+    return Events(Repeat.WORDS, _count(count), count)
 
 
 def input_events(addresses: Whole) -> Events:
     """The packet's AER words up to the next mark. An address that is not below `addresses` is an error."""
-    return Events(Repeat.AER, _count(addresses))
+    return Events(Repeat.AER, _count(addresses), addresses)

@@ -20,28 +20,28 @@ def _in_mode(value: Vector, mode: Mode) -> Vector:
 
 
 def rounded(product: Vector) -> Vector:
-    """A product rounded to nearest, halves upward, instead of down."""
+    """A `product` such as `a * b + c` rounded to nearest, halves upward, instead of down."""
     return _in_mode(product, Mode.NEAREST)
 
 
 def stochastic(product: Vector) -> Vector:
-    """A product rounded at random. Each statement that uses it draws once, for all lanes."""
+    """A `product` rounded at random. Each statement that uses it draws once, for all lanes."""
     return _in_mode(product, Mode.RANDOM)
 
 
 def wrapping(value: Vector) -> Vector:
-    """A sum that wraps at 24 bits instead of saturating."""
+    """A sum, `value`, that wraps at 24 bits instead of saturating."""
     return _in_mode(value, Mode.WRAP)
 
 
 def congruential(state: Vector, increment: Any = 0) -> Vector:
-    """The next state of a 24-bit random generator in each lane. Without an increment, start it odd."""
+    """The next `state` of a 24-bit random generator in each lane. With no `increment`, start it odd."""
     product = state.times(69_069)
     return product if isinstance(increment, int) and not increment else wrapping(product + increment)
 
 
 def accumulate(product: Vector, start: Any = 0) -> Vector:
-    """`start` plus a product summed over its events, in 48 bits, rounded and saturated once."""
+    """`start` plus a `product` summed over its events, in 48 bits, rounded and saturated once."""
     form = known_form(product)
     if form is None or form.events is None or not (isinstance(form.c, int) and form.c == 0):
         raise RuleError(
@@ -53,7 +53,7 @@ def accumulate(product: Vector, start: Any = 0) -> Vector:
 
 
 def maximum(first: Any, second: Any) -> Any:
-    """The larger, lane by lane; or of two scalars."""
+    """The larger of `first` and `second`: lane by lane, or of two scalars."""
     if isinstance(first, Lanes) or isinstance(second, Lanes):
         return select(first < second, second, first)
     gap = second - first
@@ -61,6 +61,7 @@ def maximum(first: Any, second: Any) -> Any:
 
 
 def minimum(first: Any, second: Any) -> Any:
+    """The smaller of `first` and `second`: lane by lane, or of two scalars."""
     if isinstance(first, Lanes) or isinstance(second, Lanes):
         return select(first < second, first, second)
     gap = second - first
@@ -68,6 +69,7 @@ def minimum(first: Any, second: Any) -> Any:
 
 
 def clip(value: Any, low: Any, high: Any) -> Any:
+    """`value`, a vector or a scalar, raised to at least `low` and cut to at most `high`."""
     if not isinstance(value, Lanes):
         return minimum(maximum(value, low), high)
     result = select(value < low, low, value)
@@ -79,9 +81,13 @@ def clip(value: Any, low: Any, high: Any) -> Any:
 def highest(
     value: Lanes, among: Mask | None = None, *, bits: int = isa.REGISTER_BITS, ignore: int = 0
 ) -> Flag:
-    """The lanes that hold the largest value, of those `among` a mask that is not empty.
+    """The flag of the lanes that hold the largest value, by a binary search of about 30 cycles a bit.
 
-    A binary search of about 30 cycles a bit, over values of `bits` signed bits without their `ignore` lowest.
+    Args:
+        value: What is compared.
+        among: The lanes that take part, at least one; by default all.
+        bits: The signed bits that the values fit.
+        ignore: How many of the lowest bits do not matter.
     """
     among = Flag(True) if among is None else among
     best, level, step = Vector(-(1 << bits - 1)), Vector(0), Vector(1 << bits - 2)
@@ -100,7 +106,7 @@ def read() -> Number:
 
 
 def send(value: Sum | Whole) -> None:
-    """Add a scalar or a total to the reply; or one total for each event."""
+    """Add a `value` to the reply: a scalar, a total, or one total for each event."""
     if isinstance(value, Sum) and value.form[2]:
         form, mask = value.again()
         form.emit(Op.SEND, mask)
@@ -111,5 +117,5 @@ def send(value: Sum | Whole) -> None:
 
 
 def seed_rounding(seed: Whole) -> None:
-    """Restart the draws of `stochastic`. With 0 it rounds to nearest."""
+    """Restart the draws of `stochastic` from a `seed`. With 0 it rounds to nearest."""
     current().emit(op=Op.SEED, **as_c(seed))

@@ -25,26 +25,28 @@ def along_lanes(shape: Sequence[int], axis: int, lanes: int) -> np.ndarray:
 
 
 class Rows:
-    """A run of rows. `rows[i]` takes a number, a scalar or events."""
+    """A run of rows, such as an array or one of its tiles. `rows[i]` takes a number, a scalar or events."""
 
     def __init__(self, storage: "Array", start: Whole, count: int) -> None:
-        self.storage, self.count = storage, count
+        self.storage, self._start, self.count = storage, start, count
         self.base, self.offset = split(start)
 
     def __len__(self) -> int:
         return self.count
 
     def __iter__(self) -> Any:
-        return (self[number] for number in range(self.count))
+        return map(Rows(self.storage, self._start, self.count).__getitem__, range(self.count))
 
     def after(self, skipped: Whole) -> "Rows":
-        """The rows from that one on."""
+        """The rows that follow the first `skipped`."""
         start = self.offset + skipped
         count = self.count - (0 if isinstance(skipped, Number) else skipped)
         return Rows(self.storage, start if self.base is None else self.base + start, count)
 
     def __getitem__(self, number: Whole | Events) -> Row:
         if isinstance(number, Events):
+            if (number.indices or 0) > self.count and number.fields["repeat"] in (Repeat.RANGE, Repeat.WORDS):
+                raise RuleError(f"{number.indices} events reach outside these {self.count} rows")
             return Row(self.storage, self.base, self.offset, number, RowStep.INDEX, (self, number))
         if not isinstance(number, Number) and not 0 <= number < self.count:
             raise RuleError(f"row {number} is outside these {self.count} rows")
@@ -56,6 +58,7 @@ class Rows:
             self[number].set(value)  # otherwise this is the end of `rows[i] += x`, which has written it
 
     def clear(self) -> None:
+        """Set every row to 0."""
         self[each(self.count)] = 0
 
     def element(self, events: Events) -> Row:
@@ -69,10 +72,13 @@ class Rows:
 
 
 class Array(Rows, Variable):
-    """18-bit numbers in rows, with `axis` along the lanes and the other axes, flattened, down the rows.
+    """18-bit numbers in rows, which start at 0.
 
-    An axis longer than the lanes is cut into `tiles`. With a name the array is a tensor that is loaded and
-    saved; `layout` may then place each element, or copies of it, anywhere. It starts at 0.
+    Args:
+        shape: The tensor's.
+        name: Makes it a tensor that is loaded and saved.
+        axis: The one that lies along the lanes, cut into `tiles` if it is longer. The rest go down the rows.
+        layout: In place of that, the flat index or -1 for each (tile, row, lane). Copies are allowed.
     """
 
     def __init__(
@@ -97,10 +103,28 @@ class Array(Rows, Variable):
         if count > free:
             raise NoRoomError(f"an array of shape {self.shape} needs {count} rows, and {free} are free")
         self.layout = along_lanes(self.shape, axis, trace.lanes) if layout is None else layout
+        self._is_tiled = layout is None and len(self.shape) > 1 and len(self.layout) > 1
         self.rows = self._place(count)
         super().__init__(self, self.rows.start, count)
         if name:
             trace.name(name, self)
+
+    def __getitem__(self, number: Whole | Events) -> Row:
+        is_range = isinstance(number, Events) and number.fields["repeat"] == Repeat.RANGE
+        if not (is_range and number.indices == len(self)):  # type: ignore[union-attr]
+            self._refuse_if_tiled()
+        return super().__getitem__(number)
+
+    def after(self, skipped: Whole) -> Rows:
+        self._refuse_if_tiled()
+        return super().after(skipped)
+
+    def _refuse_if_tiled(self) -> None:
+        if self._is_tiled:
+            raise RuleError(
+                f"an array of shape {self.shape} lies in {len(self.layout)} tiles of {current().lanes} "
+                "lanes, and an index reaches only one: write `for tile in array.tiles:` and index each"
+            )
 
     def _place(self, count: int) -> range:
         trace = current()
@@ -108,16 +132,18 @@ class Array(Rows, Variable):
         return range(trace.rows_used - count, trace.rows_used)
 
     def tile(self, number: Whole) -> Rows:
+        """The rows of the tile of that `number`, which may be a scalar."""
         height = self.layout.shape[1]
         return Rows(self, (number if height == 1 else number * height) + self.offset, height)
 
     @property
     def tiles(self) -> list[Rows]:
+        """The rows of each tile."""
         return [self.tile(number) for number in range(len(self.layout))]
 
 
 class Constant(Array):
-    """An array of fixed values that is loaded with the program, and never saved."""
+    """Fixed `values`, laid out by `axis` or `layout` as an `Array` is, and loaded with the program."""
 
     def __init__(self, values: Any, *, axis: int = -1, layout: np.ndarray | None = None) -> None:
         self.values = np.atleast_1d(values)
@@ -136,19 +162,19 @@ def misfit(values: np.ndarray, bits: int) -> str | None:
     """Why the values cannot be stored in so many signed bits, if they cannot."""
     if values.dtype.kind not in "iub":
         return f"holds whole numbers, not {values.dtype}"
-    low, high = int(values.min()), int(values.max())
+    low, high = int(values.min(initial=0)), int(values.max(initial=0))
     if not (isa.fits(low, bits) and isa.fits(high, bits)):
         return f"holds {-(1 << bits - 1)} to {(1 << bits - 1) - 1}, not {low} to {high}"
     return None
 
 
 def lanes_of(chosen: Any) -> Flag:
-    """The flag that is set in the lanes where a sequence of truth values is true."""
-    return Constant(np.asarray(chosen, bool).astype(int))[0] > 0
+    """The flag that is set in the lanes where `chosen`, a sequence of truth values, is true."""
+    return Constant(np.asarray(chosen, bool).astype(int).reshape(1, -1))[0] > 0
 
 
 class Planes:
-    """Cells that each hold a spike of +1 or -1, or none. They start empty."""
+    """`count` cells that each hold a spike of +1 or -1, or none. They start empty."""
 
     def __init__(self, count: int) -> None:
         trace = current()
@@ -167,20 +193,32 @@ class Planes:
         }
 
     def scan(self, start: Whole, length: int, lines: int = 1, pitch: int = 0) -> Events:
-        """The spikes in `lines` runs of `length` cells, `pitch` apart, indexed through the runs from 0."""
+        """The spikes in a window, as events that are indexed through it from 0.
+
+        Args:
+            start: Its first cell.
+            length: The cells in each of its lines.
+            lines: How many there are.
+            pitch: The cells from the start of one line to the start of the next.
+        """
         try:
             shape = isa.window(length, lines, pitch if lines > 1 else 0)
         except ValueError as error:
             raise NoRoomError(str(error)) from None
         words = lines * max(1, -(-length // isa.WORD_CELLS))
-        return Events(Repeat.PLANE, shape, least_cycles=words, **self._at(start))
+        return Events(Repeat.PLANE, shape, lines * length, least_cycles=words, **self._at(start))
 
     def write(
         self, start: Whole, plus: Mask | None, minus: Flag | None = None, *, first: int = 0, count: int = 0
     ) -> None:
-        """Store the spikes of `count` lanes (all, by default) from lane `first`; `minus` wins over `plus`.
+        """Store flags as spikes.
 
-        `count` is 8, 16 or a multiple of 32. `start` and `first` are multiples of it, or of 32.
+        Args:
+            start: The first cell: a multiple of `count`, or of 32.
+            plus: The lanes that give +1.
+            minus: Those that give -1, whatever `plus` is.
+            first: The first lane, aligned as `start` is.
+            count: 8, 16 or a multiple of 32 lanes; by default all.
         """
         count = count or current().lanes
         size = min(count, isa.WORD_CELLS)
@@ -203,9 +241,16 @@ class Planes:
         burst: bool = False,
         changes: bool = False,
     ) -> None:
-        """Start rate-coding the next `inputs` bytes (padded to 8) into `steps` planes, `pitch` apart.
+        """Start rate-coding the packet's next bytes. The program goes on, and its next `read` waits.
 
-        The program goes on meanwhile, and its next `read` waits. Seed 0 makes every phase 128.
+        Args:
+            start: The first cell of the first plane, a multiple of 32.
+            inputs: How many bytes. The packet pads them to a multiple of 8.
+            steps: How many planes.
+            pitch: The cells from one plane to the next, a multiple of 32.
+            seed: Of the spikes' phases. With 0 each is 128.
+            burst: Put an input's spikes in the last steps, instead of spreading them.
+            changes: Store each step's spike minus the one before.
         """
         if not 1 <= steps <= 64 or pitch % isa.WORD_CELLS or split(start)[1] % isa.WORD_CELLS:
             raise RuleError("the encoder takes 1 to 64 steps, and a start and pitch that are multiples of 32")

@@ -27,7 +27,7 @@ WIDEST_WINDOW = 96
 
 
 class Program:
-    """Traces the rule written inside its `with` block. Afterwards `compiled` is ready for a `Chip`."""
+    """Traces the rule in its `with` block, for so many `lanes`. Then `compiled` is ready for a `Chip`."""
 
     compiled: Compiled
 
@@ -64,13 +64,19 @@ def _compile(trace: Trace) -> Compiled:
     for constant in trace.constant_arrays:
         boot += _tensor("", constant, run).load_packets("", constant.values)  # type: ignore[arg-type]
     boot.append([packets.RUN | addresses[trace.constants]])
+    rows_used = trace.rows_used + trace.constant_rows
+    words = np.arange(rows_used * trace.lanes, dtype=np.int32)
     return Compiled(
         lanes=trace.lanes,
         boot=[np.array(packet, np.uint32) for packet in boot],
         entries={name: run[name] for name in public},
         tensors={name: _tensor(name, state, run) for name, state in trace.named.items()},
         code=code,
-        rows_used=trace.rows_used + trace.constant_rows,
+        # Constants lie at the top, and row numbers wrap.
+        memory=Tensor(
+            words.shape, isa.ROW_BITS, _chunks(isa.ROWS - trace.constant_rows, words, trace.lanes, run)
+        ),
+        rows_used=rows_used,
         cells_used=trace.cells_used,
     )
 
@@ -136,13 +142,18 @@ def _tensor(name: str, state: Array | Vector | Scalar, run: dict[str, int]) -> T
         shape, bits = ((state.size,), isa.REGISTER_BITS) if isinstance(state, Vector) else ((), 32)
         elements = np.arange(np.prod(shape, dtype=int))
         return Tensor(shape, bits, [Chunk([run[f"<load> {name}"]], [run[f"<save> {name}"]], elements)])
-    elements, lanes, chunks = state.layout.ravel(), state.layout.shape[2], []
+    chunks = _chunks(state.rows.start, state.layout.ravel(), state.layout.shape[2], run)
+    return Tensor(state.shape, isa.ROW_BITS, chunks)
+
+
+def _chunks(row: int, elements: np.ndarray, lanes: int, run: dict[str, int]) -> list[Chunk]:
+    chunks = []
     for first in range(0, len(elements), CHUNK_WORDS):
         part = elements[first : first + CHUNK_WORDS]
         part = part[: np.flatnonzero(part >= 0).max(initial=0) + 1]
-        place = [state.rows.start + first // lanes, len(part)]
+        place = [row + first // lanes, len(part)]
         chunks.append(Chunk([run["<load>"], *place], [run["<save>"], *place], part))
-    return Tensor(state.shape, isa.ROW_BITS, chunks)
+    return chunks
 
 
 def _assemble(

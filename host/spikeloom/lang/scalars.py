@@ -99,7 +99,7 @@ Whole = Number | int
 
 
 class Scalar(Number):
-    """A scalar variable. With a name it is a tensor of shape () that is loaded and saved."""
+    """A 32-bit variable that starts at `value`. With a `name` it is a tensor that is loaded and saved."""
 
     def __init__(self, value: Whole | None = 0, *, name: str | None = None) -> None:
         self.operand = current().variable("scalar")
@@ -110,6 +110,7 @@ class Scalar(Number):
             self.set(value)
 
     def set(self, value: Whole) -> None:
+        """Assign a number or a scalar."""
         known = _form(value)
         self._assign(*(known or (Function.ADD, 0, value)))
 
@@ -202,5 +203,5 @@ def split(value: Whole) -> tuple[Number | None, int]:
 
 
 def mix(value: Whole) -> Scalar:
-    """One xorshift32 step: `state.set(mix(state))` is a random generator. 0 stays 0."""
+    """One xorshift32 step of the scalar `value`: `s.set(mix(s))` is a random generator. 0 stays 0."""
     return _result(Function.MIX, value, 0)

@@ -37,7 +37,7 @@ def user_line() -> Line:
 
 
 class RuleError(InputError):
-    """A mistake in a rule, with the line that made it."""
+    """A mistake in a rule. `reason` says what it is, and `line` gives the rule's file and line."""
 
     def __init__(self, reason: str, line: Line | None = None) -> None:
         self.reason, self.line = reason, line or user_line()

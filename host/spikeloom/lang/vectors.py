@@ -47,7 +47,14 @@ class Form:
         for part in (rows[0] if rows else None, mask):
             fields |= part.fields() if part is not None else {}
         events = _only_events(self.events, *(each.events for each in (row, mask) if each is not None))
-        fields |= events.fields if events else {}
+        if (
+            mask is not None
+            and mask.events
+            and not mask.periodic
+            and not any(each.step == RowStep.ELEMENT for each in rows)
+        ):
+            _check_lane((mask.events.indices or 1) - 1)
+        fields |= events.take() if events else {}
         fields |= {"a": self.a.number} if isinstance(self.a, Vector) else {"a_is_row": self.a is not None}
         return current().emit(op=op, mode=self.mode, reduce=self.reduce, **self._b(), **self._c(), **fields)
 
@@ -83,6 +90,13 @@ def _only_events(*candidates: Events | None) -> Events | None:
     if len(found) > 1:
         raise RuleError("one statement loops over one set of events")
     return found.pop() if found else None
+
+
+def _check_lane(number: int) -> None:
+    if not -(lanes := current().lanes) <= number < lanes:
+        raise RuleError(
+            f"lane {number} is outside the engine's {lanes}: keep longer vectors in an Array's tiles"
+        )
 
 
 def _narrow(factor: int) -> int:
@@ -156,7 +170,7 @@ class Lanes(NoTruth):
     __hash__ = object.__hash__
 
     def at(self, number: "Whole | Events") -> "Sum":
-        """One lane's value."""
+        """The value in the lane of that `number`, as `lane` takes it."""
         return total(self, lane(number))
 
 
@@ -179,11 +193,12 @@ class Writable(Lanes):
 
 
 class Vector(Writable, Variable):
-    """A 24-bit register. With a name, its first `size` lanes are a tensor that is loaded and saved."""
+    """A 24-bit register that starts at `value`. With a `name`, its first `size` lanes are a tensor."""
 
     def __init__(self, value: Any = 0, *, name: str | None = None, size: int | None = None) -> None:
         self._number = current().variable("register")
         self.size = size or current().lanes
+        _check_lane(self.size - 1)
         self.form: tuple[Form, Stamp] | None = None
         self.writer: tuple[Operation, Stamp] | None = None  # an unmasked write, which can set a flag too
         self.per_event = False
@@ -264,6 +279,7 @@ class Sum(Lanes, Variable):
 
     @property
     def scalar(self) -> Number:
+        """The total that was last made, for the scalar unit."""
         view = Number()
         view.operand = isa.FIRST_SUM + self.number
         return view
@@ -287,7 +303,7 @@ class Mask(NoTruth):
     """Some lanes: those whose flag is set (or is not), those of a number, or those that are both."""
 
     flag: "Flag | None" = None
-    opposite = False
+    opposite = periodic = False
     base: Number | None = None
     offset = bits = 0
     events: Events | None = None
@@ -329,7 +345,7 @@ class Mask(NoTruth):
 
 
 class Flag(Mask, Variable):
-    """One bit in each lane. Comparing vectors gives one."""
+    """One bit in each lane, which starts as `value`. Comparing vectors gives one."""
 
     def __init__(self, value: Mask | bool | None = False) -> None:
         self.number = current().variable("flag")
@@ -424,22 +440,24 @@ def _addend(value: Any, form: Form) -> Any:
 
 
 def lane(number: Whole | Events, period: int | None = None) -> Mask:
-    """The lane of that number; with a `period`, a power of two, also every period-th lane beside it."""
-    period = period or isa.MAX_LANES
+    """The lane of that `number`; with a `period`, a power of two, also every period-th lane beside it."""
+    mask = Mask()
+    mask.periodic, period = period is not None, period or isa.MAX_LANES
     if period.bit_count() != 1 or not 1 < period <= isa.MAX_LANES:
         raise RuleError(f"a lane period is a power of two from 2 to {isa.MAX_LANES}, not {period}")
-    mask = Mask()
     mask.bits = period.bit_length() - 1
     if isinstance(number, Events):
         mask.events = number
     else:
         mask.base, mask.offset = split(number)
+        if mask.base is None:
+            _check_lane(mask.offset)
     return mask
 
 
 @contextmanager
 def where(mask: Mask) -> Iterator[None]:
-    """Assignments to vectors and rows inside change only these lanes."""
+    """In its `with` block, assignments to vectors and rows change only the lanes of the `mask`."""
     if not isinstance(mask, Mask):
         raise RuleError("`where` takes a comparison of vectors; for scalars use `branch`")
     outer = current().mask
@@ -448,12 +466,12 @@ def where(mask: Mask) -> Iterator[None]:
 
 
 def select(mask: Mask, value: Any, otherwise: Any = 0) -> Vector:
-    """`value` in the lanes of the mask, and `otherwise` in the rest."""
+    """`value` in the lanes of the `mask`, and `otherwise` in the rest."""
     result = Vector(None if _is_zero(otherwise) else otherwise)
     result._assign(form_of(value), mask, clear=_is_zero(otherwise))
     return result
 
 
 def total(value: Any, mask: Mask | None = None) -> Sum:
-    """The sum over all lanes, or over those of a mask. `total(1, mask)` counts them."""
+    """The sum of a `value` over all lanes, or over those of a `mask`. `total(1, mask)` counts them."""
     return Sum(form_of(value), mask)

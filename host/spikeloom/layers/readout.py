@@ -104,7 +104,8 @@ class Readout:
             return
         for tile, (error, width) in enumerate(zip(self.errors, self.widths, strict=True)):
             for (first,) in walk(-(-width // self.batch), (tile * self.lanes, self.batch)):
-                yield first, [error.at(first + k).scalar for k in range(self.batch)]
+                start = first if isinstance(first, Number) else first % self.lanes
+                yield first, [error.at(start + k).scalar for k in range(self.batch)]
 
     def _rows_of(self, layer: Hidden, matrix: Array, first: Whole) -> Iterator[tuple[Whole, Rows]]:
         count = len(layer.errors)

@@ -25,8 +25,8 @@ __all__ = [
 
 
 def connect(url: str | Device = "twin", *, lanes: int | None = None) -> Device:
-    """Open `twin`, `rtl`, `tcp://HOST[:PORT]` or `serial://PORT[?baud=N]`. `lanes` sizes a simulator."""
-    if isinstance(url, Device):
+    """Open a `url`: `twin`, `rtl`, `tcp://HOST[:PORT]` or `serial://PORT`. `lanes` sizes a simulator."""
+    if not isinstance(url, str):
         return url
     address = parse_address(url)
     if address.scheme in SIMULATORS:

@@ -1,16 +1,21 @@
 """The host's handle on an engine, the same for every back end."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import os
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spikeloom.core.errors import InputError
+from spikeloom.core.interruption import Uninterrupted
 from spikeloom.core.progress import say
 from spikeloom_fw.driver import MAX_CYCLES, Driver
 from spikeloom_fw.errors import FirmwareError
@@ -18,7 +23,7 @@ from spikeloom_fw.packets import COUNTER_NAMES, COUNTERS
 from spikeloom_fw.protocol import KEY_BYTES
 from spikeloom_fw.store import MAX_BLOCKS, footprint
 
-from .errors import EngineError
+from .errors import EngineError, StateLostError
 
 if TYPE_CHECKING:
     from .remote import RemoteDriver
@@ -67,13 +72,67 @@ class Stored:
         return [hashlib.sha256(block).digest()[:KEY_BYTES] for block in self.blocks]
 
 
+class Tenant(Protocol):
+    """A program that shares the engine with others: see `Device.hold`."""
+
+    def park(self, device: "Device") -> None:
+        """Take its state from the engine, calling `device.evict` before anything that spoils it there."""
+
+    def restore(self, device: "Device") -> None:
+        """Put the program on the engine, with the state that `park` took."""
+
+    def check(self) -> None:
+        """Raise an error if the packets that it has just run went wrong."""
+
+
+class Hold:
+    """A thread's turn on the engine, as a context manager. It is a class to cost under a microsecond."""
+
+    __slots__ = ("_device", "_given", "_outer", "_tenant")
+
+    def __init__(self, device: "Device", tenant: Tenant | None, given: "Device") -> None:
+        self._device, self._tenant, self._given = device, tenant, given
+
+    def __enter__(self) -> "Device":
+        device = self._device
+        device._lock.acquire()
+        self._outer, device._holder = device._holder, self._tenant
+        try:
+            if device._resident() is not self._tenant:
+                device._swap(self._tenant)
+        except BaseException:
+            self.__exit__(BaseException)
+            raise
+        return self._given
+
+    def __exit__(self, failure: type | None, *_: object) -> None:
+        device, outer = self._device, self._outer
+        try:
+            if self._tenant is not None and failure is None:
+                self._tenant.check()
+        finally:
+            try:
+                device._holder = outer
+                if outer is not None and device._resident() is not outer:
+                    device._swap(outer)
+            finally:
+                device._lock.release()
+
+
+def _nobody() -> None:
+    return None
+
+
 class Device:
-    """An engine under the firmware's driver, in this process or across a link."""
+    """An engine under the firmware's driver, in this process or across a link. `connect` opens one.
+
+    Threads may share it, and so may any number of chips and models.
+    """
 
     def __init__(self, driver: "Driver | RemoteDriver", url: str, bytes_per_second: float = np.inf) -> None:
         facts = driver.describe()
         self.url = url
-        self.backend: str = facts["backend"]
+        self.backend: str = facts["backend"]  # twin, rtl or board
         self.lanes: int = facts["lanes"]
         self.clock_mhz: float = facts["clock_mhz"]
         self.board: str | None = facts["board"]  # its model, as its device tree names it
@@ -84,65 +143,92 @@ class Device:
         self._driver = driver
         self._bytes_per_second = bytes_per_second
         self._largest_call = facts.get("packet_bytes", np.inf)
+        self._lock = threading.RLock()
+        self._resident: Callable[[], Tenant | None] = _nobody  # weakly, so that a dropped one is not saved
+        self._holder: Tenant | None = None
+        self._counted = Counter[str]()  # before a swap
+        _DEVICES.add(self)
 
     @property
     def twin(self) -> Any:
         """The twin, if it runs in this process; otherwise None."""
         return None
 
+    def hold(self, tenant: Tenant | None = None, given: "Device | None" = None) -> Hold:
+        """For `with`: keep other threads off the engine, and put the `tenant` on it, or with none clear it.
+
+        The statement gives this device, or the stand-in that is `given`.
+        """
+        return Hold(self, tenant, given or self)
+
+    def evict(self, tenant: Tenant) -> None:
+        """Note that the engine no longer holds the `tenant`'s state, so that it is not saved."""
+        with self._lock:
+            if self._resident() is tenant:
+                self._resident = _nobody
+
     def call(self, packet: ArrayLike, reply_words: int = 0) -> np.ndarray:
-        """Run one packet and return its reply, of at most `reply_words` words, without the status."""
+        """Run a `packet` on the program that the engine holds. Returns its reply: at most `reply_words`."""
         data = packet_bytes(packet)
-        if len(data) > self._largest_call:
-            stored = Stored([data])
-            self._upload(stored, 0)
-            return self.replay(stored, [(None, 0)], reply_words)[0]
-        try:  # not `engine_errors`: entering it would double the cost of a small call
-            return _words(self._driver.call(data, reply_words, self.max_cycles))
-        except FirmwareError as error:
-            raise EngineError(str(error)) from error
+        with self._lock:
+            if len(data) > self._largest_call:
+                stored = Stored([data])
+                self._upload(stored, 0)
+                return self.replay(stored, [(None, 0)], reply_words)[0]
+            try:  # not `_driving`: entering it would double the cost of a small call
+                return _words(self._driver.call(data, reply_words, self.max_cycles))
+            except (FirmwareError, StateLostError):
+                with self._driving():
+                    raise
 
     def counters(self) -> dict[str, int]:
         """Read the engine's counters, and clear them."""
-        values = self.call([COUNTERS], 2 * len(COUNTER_NAMES)).view(np.uint64)
-        return dict(zip(COUNTER_NAMES, values.tolist(), strict=True))
+        with self._lock:
+            values = self.call([COUNTERS], 2 * len(COUNTER_NAMES)).view(np.uint64).tolist()
+            return {
+                name: n + self._counted.pop(name, 0) for name, n in zip(COUNTER_NAMES, values, strict=True)
+            }
 
     def store(self, blocks: Iterable[ArrayLike]) -> Stored:
-        """Put whole packets in the board's memory, unless it has them. Do not change them afterwards.
+        """Put `blocks`, each a whole packet, in the board's memory, unless it has them. Do not change them.
 
         A set that is larger than the memory goes through in pieces, as `replay` needs them.
         """
         stored = Stored([packet_bytes(block) for block in blocks])
         if self._fit(stored.blocks):
-            self._hold(stored, range(len(stored.blocks)))
+            self._place(stored, range(len(stored.blocks)))
         else:
             size = sum(map(len, stored.blocks))
             self.announce(size, "The data does not fit in the board's memory, so each pass sends it again")
         return stored
 
     def replay(self, stored: Stored, steps: Steps, reply_words: int) -> list[np.ndarray]:
-        """For each (prefix, index), run the prefix packet, if any, and then that block; return its reply."""
+        """Run `steps` of a `stored` set, and return each block's reply, of at most `reply_words`.
+
+        A step is a packet to run first, or None, and the index of a block.
+        """
         steps = list(steps)
         keyed = self._keyed(stored, steps)
         replies: list[np.ndarray] = []
-        while (done := len(replies)) < len(steps):
-            with engine_errors():
+        with self._driving():
+            while (done := len(replies)) < len(steps):
                 ran = self._driver.replay(keyed[done : done + 1024], reply_words, self.max_cycles)
-            replies += map(_words, ran)
-            if not ran:
-                self.uploaded_bytes += self._upload(stored, steps[done][1])
+                replies += map(_words, ran)
+                if not ran:
+                    self.uploaded_bytes += self._upload(stored, steps[done][1])
         return replies
 
     def repeat(
         self, stored: Stored | None, steps: Steps, reply_words: int, seconds: float
     ) -> tuple[int, float]:
-        """Have the board run whole passes of `steps` for at least `seconds`, or idle if there are none.
+        """Have the board `replay` whole passes for at least `seconds`, or idle if there are no `steps`.
 
         Returns the number of passes and their time on the board's clock. The link is quiet meanwhile.
+        `stored` and `reply_words` are as for `replay`.
         """
         stored, steps = stored or Stored([]), list(steps)
-        self._hold(stored, [index for _, index in steps])
-        with engine_errors():
+        with self._driving():
+            self._place(stored, [index for _, index in steps])
             return self._driver.repeat(self._keyed(stored, steps), reply_words, self.max_cycles, seconds)
 
     def power(self) -> list:
@@ -152,11 +238,12 @@ class Device:
 
     def reset(self) -> None:
         """Soft-reset the engine. Its memories keep their contents."""
-        with engine_errors():
+        with self._driving():
+            self._counted.clear()
             self._driver.reset()
 
     def announce(self, size: int, what: str) -> None:
-        """Say how long moving `size` bytes will take, if that is long."""
+        """Say how long `what`, a transfer of `size` bytes, will take, if that is long."""
         seconds = size / self._bytes_per_second
         if seconds > SLOW_SECONDS:
             duration = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
@@ -164,7 +251,8 @@ class Device:
 
     def close(self) -> None:
         """Give the engine back."""
-        self._driver.close()
+        with self._lock:
+            self._driver.close()
 
     def __enter__(self) -> Self:
         return self
@@ -174,6 +262,43 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self.url}: {self.backend}, {self.lanes} lanes, {self.clock_mhz:g} MHz>"
+
+    @contextmanager
+    def _driving(self) -> Iterator[None]:
+        with self._lock, engine_errors():
+            try:
+                yield
+            except StateLostError:
+                self._resident = _nobody
+                self._counted.clear()
+                raise
+
+    def _swap(self, tenant: Tenant | None) -> None:
+        with Uninterrupted():
+            # A restart is the resident's loss, which it learns of when it is next used.
+            with suppress(StateLostError), self._unnoticed():
+                if (resident := self._resident()) is not None:
+                    resident.park(self)
+            if tenant is not None:
+                with self._unnoticed():
+                    tenant.restore(self)
+                    self._resident = weakref.ref(tenant)
+
+    @contextmanager
+    def _unnoticed(self) -> Iterator[None]:
+        """Packets that are not counted, nor held to a deadline that was set for the user's own."""
+        counted, deadline, self.max_cycles = {}, self.max_cycles, MAX_CYCLES
+        try:
+            counted = self.counters()
+            yield
+            self.counters()
+        except KeyboardInterrupt:
+            if isinstance(self._driver, Driver):  # which has reset the engine, and so its rounding generator
+                self._resident = _nobody
+            raise
+        finally:
+            self.max_cycles = deadline
+            self._counted.update(counted)
 
     def _fit(self, blocks: Sequence[memoryview]) -> bool:
         sizes = [footprint(len(block)) for block in blocks]
@@ -187,10 +312,10 @@ class Device:
     def _keyed(self, stored: Stored, steps: Steps) -> list[tuple[memoryview, bytes]]:
         return [(_NO_PREFIX if first is None else packet_bytes(first), stored.keys[i]) for first, i in steps]
 
-    def _hold(self, stored: Stored, indices: Iterable[int]) -> None:
+    def _place(self, stored: Stored, indices: Iterable[int]) -> None:
         """Get these blocks into the board's memory, all at once."""
         wanted = {stored.keys[index]: index for index in indices}
-        with engine_errors():
+        with self._driving():
             self._upload_missing(stored, wanted)
             if any(self._driver.missing(list(wanted))):  # the new blocks overwrote some that were there
                 self._driver.forget()
@@ -205,7 +330,7 @@ class Device:
 
     def _upload(self, stored: Stored, index: int) -> int:
         block = stored.blocks[index]
-        with engine_errors():
+        with self._driving():
             self._driver.put(stored.keys[index], len(block), 0, block)
         return len(block)
 
@@ -222,9 +347,23 @@ class SharedMemoryDevice(Device):
 
     def replay(self, stored: Stored, steps: Steps, reply_words: int) -> list[np.ndarray]:
         replies = []
-        with engine_errors():
+        with self._driving():
             for prefix, index in steps:
                 if prefix is not None:
                     self.call(prefix, reply_words)
                 replies.append(_words(self._driver.call(stored.blocks[index], reply_words, self.max_cycles)))
         return replies
+
+
+def _after_fork() -> None:
+    """A thread that was in mid-call does not go on in the child, so its device's state is lost there."""
+    for device in _DEVICES:
+        if device._lock.acquire(blocking=False):
+            device._lock.release()
+        else:
+            device._lock, device._resident, device._holder = threading.RLock(), _nobody, None
+
+
+_DEVICES = weakref.WeakSet[Device]()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -43,6 +43,7 @@ class Session:
         self.bytes_per_second = address.baud / BITS_PER_BYTE if address.scheme == "serial" else math.inf
         self.facts: dict[str, Any] = {}
         self._client = os.urandom(protocol.CLIENT_BYTES)
+        self._process = os.getpid()
         self._channel: Channel | None = None
         self._reader = FrameReader(protocol.MAX_REPLY_BYTES)
         self._number = 0
@@ -61,6 +62,11 @@ class Session:
 
     def request(self, kind: int, payload: bytes = b"", seconds: float = 0, reply_bytes: int = 0) -> bytes:
         """The reply's payload. The board may need `seconds`, and its reply may be `reply_bytes` long."""
+        if os.getpid() != self._process:
+            raise LinkError(
+                f"{self.address} was opened by the process that this one was forked from, and a link cannot "
+                "be shared between processes. Use threads, or let one process do all the work on the board."
+            )
         with self._turn:
             if self._closed.is_set():
                 raise LinkError(f"{self.address} has been closed. Connect again.")
@@ -94,6 +100,9 @@ class Session:
 
     def close(self) -> None:
         """Give the engine back. If the server does not hear it, the lease runs out."""
+        if os.getpid() != self._process:  # the session is the parent's; only this copy of its channel goes
+            self._hang_up()
+            return
         with self._turn:
             self._closed.set()
             if self._joined:

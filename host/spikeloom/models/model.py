@@ -69,6 +69,8 @@ class Model(ABC):
 
     def close(self) -> None:
         """Give the engine back. A device that you opened yourself stays open."""
+        if self._chip:
+            self._chip.close()
         self._chip = self._connection = None
 
     def __enter__(self) -> Self:

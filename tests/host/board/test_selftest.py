@@ -11,6 +11,7 @@ from spikeloom.link import local_device
 from spikeloom_fw.errors import FirmwareError
 from spikeloom_overlay import isa
 from spikeloom_overlay.sim.rtl_port import RtlPort
+from spikeloom_overlay.sim.twin import Twin
 from spikeloom_overlay.sim.twin.state import REGISTER_LINES
 from spikeloom_overlay.sim.twin_port import TwinPort
 from spikeloom_overlay.sim.verilator import shipped_verilog
@@ -150,6 +151,34 @@ def test_a_fault_that_only_learning_meets(results):
         program["lane"][program["op"] == isa.Op.ENCODE] = 1
 
     assert first_failure(results(FaultyPort(before=dead_encoder))).startswith("learning: these differ")
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "field", "value"),
+    [
+        ("multipliers", isa.Op.REGISTER, "mode", isa.Mode.FLOOR),
+        ("saturation", isa.Op.ROW, "mode", isa.Mode.WRAP),
+        ("memory", isa.Op.ROW, "row_base", 0),
+        ("learning", isa.Op.ENCODE, "lane", 1),
+    ],
+)
+def test_a_fault_in_every_twin_is_found(monkeypatch, name, op, field, value):
+    exchange = Twin.exchange
+
+    def faulty(twin, *arguments):
+        twin._program[field][twin._program["op"] == op] = value
+        return exchange(twin, *arguments)
+
+    monkeypatch.setattr(Twin, "exchange", faulty)
+    assert name in [check.name for check in selftest("twin?lanes=8") if check.passed is False]
+
+
+def test_an_engine_with_fewer_lanes_than_its_id_says(results):
+    port = FaultyPort()
+    port.lanes *= 2
+    assert first_failure(results(port)).startswith(
+        "ID: the device claims 32 lanes, and its engine counts [16]"
+    )
 
 
 def test_a_failure_exits_with_1_and_is_named(monkeypatch, capsys):

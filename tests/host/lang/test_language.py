@@ -208,6 +208,19 @@ def two_operations_an_event():
         (lambda: L.Vector() * 64, "a factor lies within"),
         (lambda: L.Planes(70_000), "need 70016 cells"),
         (lambda: [L.send(number) for number in range(1100)], "the engine holds 1024"),
+        (lambda: L.Array((4, 16))[0].set(1), "lies in 2 tiles"),
+        (lambda: L.Array((1, 16))[L.Scalar()], "lies in 2 tiles"),
+        (lambda: L.Array((4, 16))[L.each(4)], "lies in 2 tiles"),
+        (lambda: L.Array((4, 16))[L.input_events(8)], "lies in 2 tiles"),
+        (lambda: L.Array((4, 16)).after(1), "lies in 2 tiles"),
+        (lambda: L.Array((4, 8))[L.each(5)], "5 events reach outside these 4 rows"),
+        (lambda: L.lanes_of([True] * 9), "lies in 2 tiles"),
+        (lambda: L.Vector().at(11), "lane 11 is outside the engine's 8"),
+        (lambda: L.send(L.Vector().at(L.each(9))), "lane 8 is outside"),
+        (lambda: L.select(L.lane(L.input_events(12)), 1), "lane 11 is outside"),
+        (lambda: L.Vector(name="v", size=9), "lane 8 is outside"),
+        (lambda: [*map(L.Array(8).scatter, [L.input_events(8)] * 2)], "taken from the packet at line"),
+        (lambda: [*map(L.Array(8).scatter, [L.input_words(8)] * 2)], "taken from the packet at line"),
         (python_if, "use `branch`, `where`"),
         (two_operations_an_event, "each event gets one multiply-add"),
     ],
@@ -243,3 +256,64 @@ def test_a_value_that_is_only_multiplied_by_zero_needs_no_register(device):
         x = L.Vector(L.read())
         L.send(L.total((x + x) * 0.0 + x))
     assert Chip(device, program.compiled).call("step", 3).tolist() == [3 * LANES]
+
+
+def test_a_tiled_array_is_reached_whole_or_by_its_tiles(device):
+    with L.Program(LANES) as program:
+        weights = L.Array((3, 2 * LANES), name="w")
+        with L.entry("run"):
+            weights[L.each(len(weights))] += 1
+            for row in weights:
+                row += 10
+            for tile in weights.tiles:
+                tile[0] += 100
+    chip = Chip(device, program.compiled)
+    chip.call("run")
+    assert chip.probe("w").tolist() == [[value] * 2 * LANES for value in (111, 11, 11)]
+
+
+def test_two_entries_may_share_input_events(device):
+    with L.Program(LANES) as program:
+        rows, event = L.Array(LANES, name="rows"), L.input_events(LANES)
+        for name in ("first", "second"):
+            with L.entry(name):
+                rows.scatter(event)
+    chip = Chip(device, program.compiled)
+    chip.call("first", aer_words([1], 5))
+    chip.call("second", aer_words([2], 6))
+    assert chip.probe("rows")[:3].tolist() == [0, 5, 6]
+
+
+FACTORS = {
+    "vector": lambda x, rows, word: L.Vector(x * L.Vector(word)),
+    "scalar": lambda x, rows, word: L.Vector(x * word),
+    "whole": lambda x, rows, word: L.Vector(x.times(L.Vector(word))),
+    "scalars": lambda x, rows, word: word * 3,
+    "event": lambda x, rows, word: L.accumulate(rows[(e := L.input_words(1))] * (e.value * (1 / L.ONE))),
+}
+
+
+@pytest.mark.parametrize("name", FACTORS)
+def test_the_twin_names_a_factor_that_does_not_fit(device, name):
+    with L.Program(LANES) as program:
+        result, rows = L.Vector(name="result"), L.Constant([7] * LANES)
+        with L.entry("run"):
+            result.set(FACTORS[name](L.Vector(7), rows, None if name == "event" else L.read()))
+    chip = Chip(device, program.compiled)
+    for factor in (2 * L.ONE, 3 * L.ONE, -2 * L.ONE - 1):
+        with pytest.raises(L.RuleError, match="factor lay outside") as caught:
+            chip.call("run", factor)
+        assert caught.value.line == (__file__, FACTORS[name].__code__.co_firstlineno)
+        chip.call("run", 2 * L.ONE - 1)
+        chip.call("run", -2 * L.ONE)
+
+
+def test_a_wide_factor_that_changes_no_result_is_no_error(device):
+    with L.Program(LANES) as program:
+        x, y = L.Vector(name="x"), L.Vector(name="y")
+        with L.entry("run"), L.where(y < 4 * L.ONE):
+            x *= y
+    chip = Chip(device, program.compiled)
+    chip.load({"x": [8, 8, 0, 0, 0, 0, 0, 0], "y": [L.ONE // 2, 5 * L.ONE] + [3 * L.ONE] * 6})
+    chip.call("run")
+    assert chip.probe("x")[:3].tolist() == [4, 8, 0]

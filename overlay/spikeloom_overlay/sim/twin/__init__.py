@@ -1,5 +1,7 @@
 """The twin: the engine from stream in to stream out, with the RTL's bits and cycle counts."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from spikeloom_fw import packets
@@ -16,12 +18,21 @@ class Twin:
         self.lanes = lanes
         self._machine = new_machine(lanes)
         self._program = np.zeros(isa.PROGRAM_SIZE, INSTRUCTION)
+        self._overflowed = self._machine["overflowed"]
 
     def take_profile(self) -> np.ndarray:
         """The cycles spent at each address since the last call."""
         spent = self._machine["spent"][0].copy()
         self._machine["spent"] = 0
         return spent
+
+    def take_overflows(self) -> dict[int, int]:
+        """By address, the products since the last call that were wrong, as a factor did not fit 18 bits."""
+        if not self._overflowed.item():
+            return {}
+        counts = self._machine["overflows"][0].tolist()
+        self._machine["overflows"] = self._machine["overflowed"] = 0
+        return {address: count for address, count in enumerate(counts) if count}
 
     def reset(self) -> None:
         """A soft reset, which memories and registers survive."""
@@ -48,12 +59,8 @@ class Twin:
     def _manage(self, command: int, packet: list[int]) -> list[int]:
         if command == packets.PROGRAM:
             count, extra = divmod(len(packet) - 1, isa.INSTRUCTION_WORDS)
-            for number in range(count):
-                instruction = isa.decode(
-                    packet[1 + number * isa.INSTRUCTION_WORDS :][: isa.INSTRUCTION_WORDS]
-                )
-                fields = tuple(getattr(instruction, name) for name in isa.FIELDS)
-                self._program[(packet[0] + number) % isa.PROGRAM_SIZE] = fields
+            addresses = (packet[0] + np.arange(count)) % isa.PROGRAM_SIZE
+            self._program[addresses] = _decoded(tuple(packet[1 : len(packet) - extra]))
             return [packets.STATUS + (packets.SHORT_PACKET if extra else packets.OK)]
         if command != packets.COUNTERS:
             return [packets.STATUS + packets.BAD_COMMAND]
@@ -65,6 +72,13 @@ class Twin:
             words += [low, high]
             self._machine[name] = 0
         return [*words, packets.STATUS + packets.OK]
+
+
+@lru_cache(maxsize=16)  # programs that take turns on the engine are loaded again and again
+def _decoded(words: tuple[int, ...]) -> np.ndarray:
+    size = isa.INSTRUCTION_WORDS
+    code = (isa.decode(words[first : first + size]) for first in range(0, len(words), size))
+    return np.array([tuple(getattr(i, name) for name in isa.FIELDS) for i in code], INSTRUCTION)
 
 
 def _read_only(packet: np.ndarray) -> np.ndarray:

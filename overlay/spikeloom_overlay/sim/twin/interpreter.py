@@ -74,7 +74,7 @@ def run(machine: np.ndarray, program: np.ndarray, packet: np.ndarray, reply: np.
     while status == packets.OK:
         address &= isa.PROGRAM_SIZE - 1
         i, here, began = program[address], address, now
-        op, address, cycles = i.op, address + 1, 1
+        op, address, cycles, wrong = i.op, address + 1, 1, 0
         now += i.wait
         if AWAIT_ENCODER >> op & 1 or i.repeat >= Repeat.WORDS:
             now, encoding_to = max(now, encoded_at), encoding_to if op == Op.EMIT else 0
@@ -97,10 +97,14 @@ def run(machine: np.ndarray, program: np.ndarray, packet: np.ndarray, reply: np.
                 if i.repeat == Repeat.WORDS:
                     count = words = min(size, left)
                     status = packets.SHORT_PACKET if size > left else status
+            if i.b_source or i.repeat > Repeat.RANGE:
+                wrong = lanes.overflows(m, i, packet, count, b)
             if status == packets.OK or not i.reduce:
                 lanes.operate(m, i, packet, reply, count, b, c)
             m.taken += words
         elif op == Op.SCALAR:
+            if i.a == Function.MULTIPLY and b and c and lanes.too_wide(b) | lanes.too_wide(c):
+                wrong = 1
             m.scalars[i.dest] = signed(_calculate(i.a, b, c), 32) if i.dest else 0
         elif op == Op.BRANCH:
             if _holds(i.a, b, c):
@@ -127,6 +131,9 @@ def run(machine: np.ndarray, program: np.ndarray, packet: np.ndarray, reply: np.
             status = packets.BAD_INSTRUCTION
         now += cycles
         m.spent[here] += now - began
+        if wrong:
+            m.overflows[here] += wrong
+            m.overflowed += wrong
         if op == Op.HALT:
             status = packets.LONG_PACKET if left else packets.OK
             break

@@ -77,9 +77,12 @@ def _multiply_add(m: Record, i: Record, row: int, b: int, c: int) -> None:
             m.y[lane] = m.lines[a_line, lane] * int32(b >> FRACTION) + m.lines[c_line, lane] + int32(c)
         return
     shift = 0 if i.mode == Mode.LOW else FRACTION
-    for lane in range(WIDTH):
-        product = int64(m.lines[a_line, lane]) * int64(_factor(m, b_line, lane, b))
-        m.y[lane] = product + rounding >> shift
+    if b_line == ZERO_LINE:
+        for lane in range(WIDTH):
+            m.y[lane] = int64(m.lines[a_line, lane]) * int64(int32(b)) + rounding >> shift
+    else:
+        for lane in range(WIDTH):
+            m.y[lane] = int64(m.lines[a_line, lane]) * int64(_factor(m, b_line, lane, b)) + rounding >> shift
     for lane in range(WIDTH):
         m.y[lane] += int32(m.lines[c_line, lane] + int32(c)) * int32(isa.ONE >> shift)
     _wrap(m, i)
@@ -183,6 +186,33 @@ def send(m: Record, reply: np.ndarray, word: int) -> None:
     if m.sent < len(reply):
         reply[m.sent] = word
     m.sent += 1
+
+
+@inline
+def too_wide(factor: int) -> int:
+    return factor + (1 << isa.FACTOR_BITS - 1) >> isa.FACTOR_BITS
+
+
+@inline
+def overflows(m: Record, i: Record, packet: np.ndarray, count: int, b: int) -> int:
+    """How many of its products will be wrong, in enabled lanes, because b does not fit the multiplier."""
+    b_line, wide = _lines(i, 0)[1], int32(too_wide(abs(b)))
+    if b_line != ZERO_LINE:
+        for lane in range(WIDTH):
+            wide = int32(wide | int32(m.lines[b_line, lane] + int32(ROW_LIMIT)) >> isa.FACTOR_BITS)
+    elif b and i.repeat >= Repeat.WORDS:
+        for number in range(count):
+            wide = int32(wide | (too_wide(b * _event(m, i, packet, number)[1]) != 0))
+    wrong = 0
+    for number in range(count if wide else 0):
+        index, value = _event(m, i, packet, number)
+        chosen = m.scalars[i.lane_base] + i.lane + index * i.lane_step
+        _mask(m, i.when, i.when_not, chosen, 0 if i.op == Op.GATHER else i.lane_bits)
+        a_line = _lines(i, _row(m, i, index))[0]
+        for lane in range(m.lanes):
+            if m.enabled[lane] and m.lines[a_line, lane] and too_wide(m.lines[b_line, lane] + b * value):
+                wrong += 1
+    return wrong
 
 
 @inline

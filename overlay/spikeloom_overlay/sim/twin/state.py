@@ -33,6 +33,8 @@ MACHINE = np.dtype(
         ("found", np.int32, 1 << isa.LENGTH_BITS + isa.LINES_BITS),  # a window's events: 2 index + negative
         ("scalars", np.int64, isa.FIRST_INPUT + isa.INPUTS),
         ("spent", np.int64, isa.PROGRAM_SIZE),  # cycles by address
+        ("overflows", np.int64, isa.PROGRAM_SIZE),  # by address: products with a factor past 18 bits
+        ("overflowed", np.int64),  # their sum
         ("lanes", np.int64),
         ("narrowing", np.int64),  # log2(WIDTH / lanes)
         ("rounding_state", np.int64),
