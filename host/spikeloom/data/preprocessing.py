@@ -106,7 +106,9 @@ class IntensityPreprocessor(Preprocessor):
                 f"Inputs of type {x.dtype} need a scaling. Pass scaling=(low, high) or examples=x, "
                 "or give uint8 intensities."
             )
-        return self.intensities(self.values(np.atleast_1d(x)[None] if is_single else x, "x"), "x"), is_single
+        x = x.reshape(1, *x.shape or (1,)) if is_single else x
+        is_ready = x.dtype == np.uint8 and x.shape[1:] in (self.shape, (inputs,)) and not self.scaling
+        return x if is_ready else self.intensities(self.values(x, "x"), "x"), is_single
 
     def values(self, items: np.ndarray, where: object) -> np.ndarray:
         """Arrays or picture files in this shape. Pictures are resized; rows must have the right length."""

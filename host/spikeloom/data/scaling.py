@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,16 +64,20 @@ class Scaling:
         is_flat = np.ptp(scaled) < FAINT and np.ptp(some) > 0 and values.ndim == 4
         return not is_flat and np.mean(np.abs(scaled - scaled.clip(0, FULL)) > FAR_SPANS * FULL) < FAR_SHARE
 
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.offset), np.array(self.gain)
+
     def __call__(self, values: np.ndarray) -> np.ndarray:
         if values.dtype == np.uint8 and self == IDENTITY:
             return values
-        offset, gain = np.array(self.offset), np.array(self.gain)
+        offset, gain = self._arrays
         intensities = np.empty(values.shape, np.uint8)
         step = max(1, CHUNK_VALUES * len(values) // max(1, values.size))
         for start in range(0, len(values), step):
             chunk = values[start : start + step]
             scaled = (chunk.reshape(-1, len(gain)) - offset) * gain + 0.5
-            intensities[start : start + step] = scaled.clip(0, FULL).reshape(chunk.shape)
+            intensities[start : start + step] = np.minimum(np.maximum(scaled, 0), FULL).reshape(chunk.shape)
         return intensities
 
 

@@ -31,6 +31,7 @@ class Packets:
     def __init__(self, network: Network) -> None:
         self._network, self._grid = network, network.grid
         self._steps = (network.steps,) * network.events
+        self._record_words = round_up(self._grid.cells, GROUP_CELLS) // 4 + 1  # of intensities and a label
         self.record_bytes = network.inputs * (4 * network.steps) ** network.events + 64  # at about the most
 
     def header(self, seed: int = 0, rate: float = 0, *, scores: bool = False) -> list[int]:
@@ -52,9 +53,13 @@ class Packets:
         if grid.border:
             sides = [(0, 0)] * len(leading) + [(grid.border, grid.border)] * 2 + [(0, 0)]
             samples = np.pad(samples.reshape(*leading, *grid.shape), sides)
-        records = _event_records if self._steps else _intensity_records
-        words = records(samples.reshape(*leading, grid.cells), labels)
-        return np.concatenate([np.array([*header, len(samples)], np.uint32), words])
+        samples, head = samples.reshape(*leading, grid.cells), [*header, len(samples)]
+        if self._steps:
+            return np.concatenate([np.array(head, np.uint32), _event_records(samples, labels)])
+        words = np.zeros(len(head) + len(samples) * self._record_words, np.uint32)
+        records = words[len(head) :].reshape(len(samples), self._record_words)
+        words[: len(head)], records.view(np.uint8)[:, : grid.cells], records[:, -1] = head, samples, labels
+        return words
 
     def reply_words(self, count: int, *, scores: bool) -> int:
         """The length of the reply to `count` samples, with or without their `scores`."""
@@ -87,13 +92,6 @@ class Packets:
 def first_seed(seed: int) -> int:
     """The seed of the first sample that a model with this seed learns."""
     return int(np.random.SeedSequence(seed).generate_state(1)[0])
-
-
-def _intensity_records(pictures: np.ndarray, labels: Any) -> np.ndarray:
-    count, inputs = pictures.shape
-    records = np.zeros((count, round_up(inputs, GROUP_CELLS) // 4 + 1), np.uint32)
-    records.view(np.uint8)[:, :inputs], records[:, -1] = pictures, labels
-    return records.ravel()
 
 
 def _event_records(spikes: np.ndarray, labels: Any) -> np.ndarray:

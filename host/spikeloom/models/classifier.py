@@ -199,10 +199,9 @@ class Classifier(Model):
 
     def _run(self, samples: np.ndarray, labels: list[int] | None = None) -> np.ndarray:
         packets, rate = self.rule.packets, 0 if labels is None else self._rate
-        scores = np.empty((len(samples), len(self.classes)), np.int32)
-        size = max(1, MOST_BYTES // packets.record_bytes)
+        size, scores = max(1, MOST_BYTES // packets.record_bytes), []
         with self.chip.resident() as device:
-            for start in range(0, len(samples), size):
+            for start in range(0, max(len(samples), 1), size):
                 part = samples[start : start + size]
                 numbers = 0 if labels is None else labels[start : start + size]
                 packet = packets.packet(part, numbers, self.next_header(rate, scores=True))
@@ -210,8 +209,8 @@ class Classifier(Model):
                 with nullcontext() if labels is None else Uninterrupted():
                     reply = device.call(packet, packets.reply_words(len(part), scores=True))
                     self.learned += 0 if labels is None else len(part)
-                scores[start : start + size] = packets.reply(reply).scores
-        return scores
+                scores.append(packets.reply(reply).scores)
+        return np.concatenate(scores) if len(scores) > 1 else scores[0]
 
     def _guesses(self, scores: np.ndarray, is_single: bool) -> Any:
         return self.classes[scores.argmax()] if is_single else self._answers[scores.argmax(axis=1)]

@@ -1,4 +1,5 @@
 import math
+from dataclasses import asdict
 
 import numpy as np
 from hypothesis import given, settings
@@ -37,7 +38,7 @@ def test_each_feature_gets_the_whole_range_despite_an_outlier():
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.lists(st.tuples(*[st.floats(-1e6, 1e6)] * 2), min_size=1, max_size=8))
 def test_the_stored_formula_gives_the_same_intensities(rows):
-    stored = vars(Scaling.fit(np.array(rows)))
+    stored = asdict(Scaling.fit(np.array(rows)))
     by_hand = [
         [
             math.floor(min(255, max(0, (v - stored["offset"][i]) * stored["gain"][i] + 0.5)))
