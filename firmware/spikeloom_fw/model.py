@@ -23,7 +23,7 @@ def _packet(words: "list[int]") -> bytes:
 
 
 class Model:
-    """Loads a .loom file onto the engine, and holds the engine until `close`.
+    """Loads the .loom file at `path` onto the engine, and holds the engine until `close`.
 
     `port` is a port that you opened and will close; by default it is the deployed overlay's.
     """
@@ -58,7 +58,7 @@ class Model:
         self._rate = float(rate)
 
     def learn(self, sample: "Any", label: "Any") -> "Any":
-        """Learn one sample. Returns the class that it was given before learning."""
+        """Learn one `sample` with its `label`. Returns the class that it was given before learning."""
         if label not in self.classes:
             raise ValueError(f"{label!r} is not one of this model's classes: {self.classes}.")
         if self._rate_word:
@@ -70,12 +70,12 @@ class Model:
         return guess
 
     def predict(self, sample: "Any") -> "Any":
-        """The class of one sample."""
+        """The class of one `sample`."""
         self._sample.address_to_predicting()
         return self._classify(sample)
 
     def save(self, path: "Any" = None) -> None:
-        """Write the model, by default over its own file. A crash or a full card leaves the old file whole."""
+        """Write the model to `path`, or over its own file. A crash or full card leaves the old one whole."""
         path = self.path if path is None else str(path)
         partial = path + ".partial"  # one name, so that power cuts do not pile them up
         try:

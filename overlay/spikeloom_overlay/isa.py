@@ -14,6 +14,7 @@ FACTOR_BITS = 18  # the multiplier's narrow port
 ACCUMULATOR_BITS = 48
 FRACTION_BITS = 16
 ONE = 1 << FRACTION_BITS
+"""The whole number that stands for 1 in Q16: 65,536."""
 FLAGS = 16  # flag 0 is always set
 SUMS = 16
 SCALARS = 32  # scalar 0 is always zero

@@ -3,7 +3,6 @@
 import io
 import os
 import sys
-import traceback
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -93,6 +92,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _describe(error: BaseException) -> str:
+    import traceback
+
     from spikeloom.core.settings import nearest
 
     match error:

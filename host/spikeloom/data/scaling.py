@@ -42,23 +42,23 @@ class Scaling:
 
     @classmethod
     def fit(cls, values: np.ndarray) -> Scaling:
-        """For (samples, features), or (samples, height, width, channels)."""
+        """One that suits `values`: (samples, features), or (samples, height, width, channels)."""
         values = spread(values, FITTED_SAMPLES)
         return _fit_features(values.astype(float)) if values.ndim == 2 else _fit_pictures(values)
 
     @classmethod
     def plain(cls, values: np.ndarray) -> Scaling | None:
-        """For a network that came without a scaling: intensities as they stand, or fractions of 1."""
+        """For a network that came without one: `values` are intensities, or fractions of 1."""
         if values.min() < 0 or values.max() > FULL:
             return None
         return cls.between(0, 1) if values.max() <= 1 and values.dtype.kind == "f" else IDENTITY
 
     def covers(self, shape: Sequence[int]) -> bool:
-        """Whether it has one pair for all values, for each channel or for each feature of such a sample."""
+        """Whether it has one pair for all values, for each channel or for each feature of this `shape`."""
         return len(self.offset) == len(self.gain) and len(self.gain) in (1, shape[-1], math.prod(shape))
 
     def suits(self, values: np.ndarray) -> bool:
-        """False for values in other units than were fitted, such as 0 to 1 for 0 to 255, or the reverse."""
+        """False for `values` in other units than were fitted, such as 0 to 1 for 0 to 255."""
         some = spread(values, max(1, CHUNK_VALUES // values[0].size)).reshape(-1, len(self.gain))
         scaled = (some - np.array(self.offset)) * np.array(self.gain)
         is_flat = np.ptp(scaled) < FAINT and np.ptp(some) > 0 and values.ndim == 4

@@ -62,11 +62,11 @@ class Rows:
         self[each(self.count)] = 0
 
     def element(self, events: Events) -> Row:
-        """The row that holds each event's element, counting along rows. Its lane is `lane(events)`."""
+        """The row that holds the element of each of `events`, along rows. Its lane is `lane(events)`."""
         return Row(self.storage, self.base, self.offset, events, RowStep.ELEMENT)
 
     def scatter(self, events: Events, value: Any = None) -> None:
-        """Set each event's element to its value, or to `value`."""
+        """Set the element of each of `events` to its value, or to `value`."""
         with where(lane(events)):
             self.element(events).set(events.value if value is None else value)
 

@@ -110,7 +110,7 @@ class Scalar(Number):
             self.set(value)
 
     def set(self, value: Whole) -> None:
-        """Assign a number or a scalar."""
+        """Assign a `value`: a number or a scalar."""
         known = _form(value)
         self._assign(*(known or (Function.ADD, 0, value)))
 

@@ -143,7 +143,7 @@ class Lanes(NoTruth):
     __radd__, __rmul__ = __add__, __mul__
 
     def times(self, other: Any) -> "Vector":
-        """The whole product, not Q16, wrapped to 24 bits. The factor must fit 18 bits."""
+        """The whole product with `other`, not Q16, wrapped to 24 bits. The factor must fit 18 bits."""
         if isinstance(other, EventValue):
             other = other * (1 / ONE)
         factor = _narrow(other) if isinstance(other, int) else _multiplier(other)
@@ -176,7 +176,7 @@ class Lanes(NoTruth):
 
 class Writable(Lanes):
     def set(self, value: Any) -> None:
-        """Assign, in the lanes that the enclosing `where` enables."""
+        """Assign a `value`, in the lanes that the enclosing `where` enables."""
         raise NotImplementedError
 
     def __iadd__(self, other: Any) -> Self:  # type: ignore[override]
@@ -238,6 +238,7 @@ class Row(Writable):
     origin: tuple[Any, Any] = (None, None)  # what was indexed, and by what
 
     def same(self, other: "Row") -> bool:
+        """Whether `other` has the same address."""
         return self.base is other.base and (self.offset, self.step) == (other.offset, other.step)
 
     def fields(self) -> dict[str, Any]:
@@ -356,7 +357,7 @@ class Flag(Mask, Variable):
             self.set(value)
 
     def set(self, value: Mask | bool) -> None:
-        """Assign in every lane, whatever the enclosing `where`."""
+        """Assign a `value` in every lane, whatever the enclosing `where`."""
         if isinstance(value, Flag) and value.masked and value.masked[3]:
             self._assign(*value.masked[:3])
         else:

@@ -21,14 +21,17 @@ class Layer(ABC):
 
     Args:
         channels: Its neurons at each position.
-        neuron: Their kind.
+        kernel: The side of what a position sees, or 0 for the whole source.
+        stride: The distance between positions, in the source.
+        padding: Silent positions around the source.
+        neuron: The kind of its neurons.
     """
 
     syntax: ClassVar[str]  # a regular expression whose named groups are whole-number fields
     placed: ClassVar[type[Hidden]] = Hidden  # its rows, `forward`, `backward` and `update`
 
     channels: int
-    kernel: int = 0  # the side of what a position sees, or 0 for the whole source
+    kernel: int = 0
     stride: int = 1
     padding: int = 0
     neuron: Neuron = field(default_factory=Neuron)

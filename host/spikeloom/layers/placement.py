@@ -102,7 +102,7 @@ class Placement:
         return self._along_lanes(np.zeros(1, int))
 
     def fan_out_layout(self, targets: int, rows: int) -> np.ndarray:
-        """For weights of shape (neurons, targets): a tile for each row of neurons, and a row a target."""
+        """For weights (neurons, `targets`): a tile of `rows` for each row of neurons, a row a target."""
         neurons = self._along_lanes(np.arange(self.grid.slots)).swapaxes(0, 1).reshape(-1, 1, self.lanes)
         target = np.arange(rows)[:, None]
         return np.where((neurons >= 0) & (target < targets), neurons * targets + target, -1)

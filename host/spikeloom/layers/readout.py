@@ -62,7 +62,7 @@ class Readout:
         return [error + select(flag, ONE) for error, flag in zip(self.errors, self.is_label, strict=True)]
 
     def set_errors(self, gradient: Callable[[Vector, Flag], Vector]) -> None:
-        """Fix the errors to learn from: `gradient(errors, is_label)` of each tile, within 1 of 0."""
+        """Fix the errors to learn from: each tile's `gradient` of (errors, is_label), within 1 of 0."""
         for error, flag in zip(self.errors, self.is_label, strict=True):
             error.set(rounded(gradient(error, flag) * ERROR_SCALE))
         if self.height == self.batch:

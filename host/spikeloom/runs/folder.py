@@ -47,10 +47,12 @@ class Run:
 
     @property
     def finished(self) -> bool:
+        """Whether it has its results."""
         return (self.path / SUMMARY).is_file()
 
     @property
     def checkpoint(self) -> Checkpoint:
+        """The saved network, whose `tensors` are the weights."""
         return Checkpoint.read(self.path)
 
     def refuse_saved_network(self) -> None:
@@ -62,10 +64,12 @@ class Run:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
+        """Every setting, as the run used it."""
         return self.checkpoint.settings
 
     @cached_property
     def summary(self) -> dict[str, Any]:
+        """The results in summary.json."""
         if not self.finished:
             self.refuse_saved_network()
             raise InputError(f"{self.path} has not finished. Continue it with: spikeloom resume {self.path}")
