@@ -7,8 +7,10 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from spikeloom.board.folder import rebuilding
+from spikeloom.core import ownership
 from spikeloom.core.errors import InputError, SpikeloomError
-from spikeloom.core.files import PathLike, write_atomically
+from spikeloom.core.files import PathLike
 from spikeloom.core.progress import say
 from spikeloom_fw.packets import LANES, engine_id
 from spikeloom_overlay.boards import BOARDS
@@ -16,6 +18,8 @@ from spikeloom_overlay.boards.project import SCRIPT, project_files
 
 FORMAT = 1
 MANIFEST, BITSTREAM, HANDOFF = "build.json", "spikeloom.bit", "spikeloom.hwh"
+FAILURE, LOG = "failure.txt", "build.log"
+VIVADO_SCRATCH = (FAILURE, LOG, "project", "reports")
 VIVADO_ARGUMENTS = ("-mode", "batch", "-source", SCRIPT)
 LANE_COUNTS = (8, 16, 32, 64, 128)
 SLOWEST_MHZ, FASTEST_MHZ = 10, 250
@@ -44,7 +48,7 @@ def build(
         clock_mhz: The engine's clock. The board takes it from the bitstream.
         lanes: 8 to 128. The built-in tasks are sized for 128.
         vivado: Vivado's program. Default: the one on PATH or under XILINX_VIVADO.
-        overwrite: Replace the bitstream that the folder holds.
+        overwrite: Replace the build that the folder holds, once the new one has a bitstream.
     """
     name, folder = _board_name(board), Path(out)
     if not SLOWEST_MHZ <= clock_mhz <= FASTEST_MHZ:
@@ -54,15 +58,17 @@ def build(
     program = _find_vivado(vivado)
     if not overwrite:
         _refuse_to_replace(folder)
-    _write_project(folder, name, lanes, clock_mhz)
-    if not program:
+    files = _project(folder, name, lanes, clock_mhz)
+    with rebuilding(folder, files, (BITSTREAM, HANDOFF), VIVADO_SCRATCH):
+        if program:
+            (folder / FAILURE).unlink(missing_ok=True)
+            _run_vivado(program, folder)
+            return Build(folder, folder / BITSTREAM)
         say(
             f"Vivado was not found, so there is no bitstream yet. Copy {folder} to a machine that has it, "
             f"and in that folder run:\n    vivado {' '.join(VIVADO_ARGUMENTS)}"
         )
         return Build(folder, None)
-    _run_vivado(program, folder)
-    return Build(folder, folder / BITSTREAM)
 
 
 def _board_name(board: str) -> str:
@@ -92,12 +98,10 @@ def _refuse_to_replace(folder: Path) -> None:
         raise InputError(f"{folder} holds other files. Choose another folder, or pass --overwrite.")
 
 
-def _write_project(folder: Path, name: str, lanes: int, clock_mhz: float) -> None:
+def _project(folder: Path, name: str, lanes: int, clock_mhz: float) -> dict[str, str]:
     from spikeloom_overlay.top import overlay_verilog
 
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Name a folder.")
-    folder.mkdir(parents=True, exist_ok=True)
+    ownership.refuse_foreign(folder, [MANIFEST, BITSTREAM])  # before the wait
     say(f"Writing the Verilog of {lanes} lanes.")
     files = project_files(BOARDS[name], overlay_verilog(lanes, clock_mhz), clock_mhz)
     manifest = {
@@ -108,14 +112,11 @@ def _write_project(folder: Path, name: str, lanes: int, clock_mhz: float) -> Non
         "engine_id": engine_id(lanes),
         "base_address": BOARDS[name].base_address,
     }
-    for stale in (BITSTREAM, HANDOFF, "failure.txt"):
-        (folder / stale).unlink(missing_ok=True)
-    for file, text in ({MANIFEST: json.dumps(manifest, indent=2) + "\n"} | files).items():
-        write_atomically(folder / file, text)
+    return {MANIFEST: json.dumps(manifest, indent=2) + "\n"} | files
 
 
 def _run_vivado(program: str, folder: Path) -> None:
-    log, failure = folder / "build.log", folder / "failure.txt"
+    log, failure = folder / LOG, folder / FAILURE
     say(f"Running Vivado, which takes a while. Its output goes to {log}")
     with log.open("wb") as output:
         done = subprocess.run(

@@ -19,12 +19,16 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 PARTIAL_SUFFIX = ".partial"
 
 
-def write_atomically(path: PathLike, data: bytes | str) -> None:
-    """Replace a file so that a crash or a full disk leaves the old contents or the new, never a part."""
+def write_atomically(path: PathLike, data: bytes | str, *, private: bool = False) -> None:
+    """Replace a file so that a crash or a full disk leaves the old contents or the new, never a part.
+
+    A `private` file can be read by its owner alone.
+    """
     path = Path(path)
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
+        partial.touch(0o600 if private else 0o666)
         with partial.open("wb") as stream:
             stream.write(data.encode() if isinstance(data, str) else data)
             stream.flush()
@@ -63,10 +67,6 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
         map(_inert, row) for row in rows
     )
     return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
-
-
-def write_csv(path: PathLike, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    write_atomically(path, csv_text([header, *rows]))
 
 
 def read_json(path: Path, version: int, way_out: str) -> dict[str, Any]:

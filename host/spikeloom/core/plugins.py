@@ -8,6 +8,7 @@ import importlib.util
 import inspect
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,8 +16,10 @@ from typing import Any
 import platformdirs
 
 from spikeloom.core.errors import InputError
+from spikeloom.core.files import write_atomically
 
 MARKS = platformdirs.user_cache_path("spikeloom") / "tasks"
+MOST_MARKS = 1000
 _PREFIX = "spikeloom_plugin_"
 
 
@@ -67,10 +70,20 @@ def load(path: Path, name: str, base: type) -> Any:
     if len(chosen) != 1:
         names = ", ".join(each.__name__ for each in found)
         raise InputError(f"{path} defines {names}. Choose one, as in {path.name}:{found[0].__name__}")
-    if not trusted_file(mark_of(path)):
-        MARKS.mkdir(parents=True, exist_ok=True)
-        (MARKS / mark_of(path)).write_text(str(path), "utf-8", "surrogateescape")
+    _trust(path)
     return chosen[0]
+
+
+def _trust(path: Path) -> None:
+    record = MARKS / mark_of(path)
+    if trusted_file(record.name):
+        with suppress(OSError):  # the cache may be read-only
+            record.touch()  # it is the last to be forgotten now
+        return
+    from spikeloom_overlay.sim import toolchain
+
+    write_atomically(record, str(path).encode("utf-8", "surrogateescape"), private=True)
+    toolchain.trim(MARKS, "[0-9a-f]{64}", MOST_MARKS * toolchain.BLOCK_BYTES)
 
 
 def _imported(path: Path, name: str) -> ModuleType:

@@ -1,6 +1,5 @@
 """NumPy data: `.npz` and `.npy` files, and arrays given from Python."""
 
-import hashlib
 import io
 import tokenize
 import zipfile
@@ -12,9 +11,7 @@ from typing import Any
 import numpy as np
 
 from spikeloom.core.errors import InputError
-from spikeloom.core.files import write_atomically
-from spikeloom.data import limits
-from spikeloom.data.files import cache_folder
+from spikeloom.data import kept, limits
 from spikeloom.data.samples import Samples, Splits
 
 VALUE_NAMES = ("x", "images", "data", "features", "inputs", "arr_0")
@@ -85,15 +82,12 @@ def numeric(values: np.ndarray, where: object) -> np.ndarray:
 
 
 def keep(arrays: Mapping[str, Any]) -> str:
-    """Saves arrays under a name that follows from their content, so that their run can be resumed."""
+    """Save arrays to a temporary file, which a run then takes with it."""
     plain = {name: np.asarray(array) for name, array in arrays.items()}
     plain = {name: array.astype(str) if array.dtype == object else array for name, array in plain.items()}
     content = io.BytesIO()
     np.savez(content, allow_pickle=False, **plain)
-    path = cache_folder("arrays") / f"{hashlib.sha256(content.getbuffer()).hexdigest()[:24]}.npz"
-    if not path.exists():
-        write_atomically(path, content.getvalue())
-    return str(path)
+    return kept.save(content.getvalue())
 
 
 def keep_pairs(data: Any) -> str:

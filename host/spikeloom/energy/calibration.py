@@ -11,6 +11,7 @@ from spikeloom.chip import Chip
 from spikeloom.core.errors import InputError, SpikeloomError
 from spikeloom.core.files import PathLike, write_atomically
 from spikeloom.core.progress import quietly
+from spikeloom.core.unrecorded import bears_mark
 from spikeloom.energy.bench import ROUNDS, SECONDS, Load, open_bench
 from spikeloom.energy.workload import Recorder
 from spikeloom.lang import ONE, Array, Scalar, Vector, accumulate, each, entry, loop
@@ -18,6 +19,7 @@ from spikeloom.link import Device, connect, connected
 from spikeloom.power.meters import Clock
 from spikeloom.power.model import ACTIVITIES, Costs, Profile
 
+PROFILE = "profile.toml"
 ROWS = 1024
 REGISTERS = 8  # enough to keep the multiplier's pipeline full
 REPEATS = 1000  # about a million cycles a packet, so that the board's CPU hardly counts
@@ -80,7 +82,7 @@ def nonnegative_fit(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def calibrate(
-    out: PathLike = "profile.toml",
+    out: PathLike = PROFILE,
     *,
     device: str | Device = "twin",
     meter: str = "auto",
@@ -105,6 +107,8 @@ def calibrate(
     out = Path(out)
     if out.is_dir() or (out.exists() and not overwrite):
         raise InputError(f"{out} exists. Give another file as --out, or add --overwrite.")
+    if out == Path(PROFILE) and out.exists() and not bears_mark(out):  # the user may not have named it
+        raise InputError(f"{out} is no profile. Move it, or give another file as --out.")
     with quietly(quiet), connected(device) as link, open_bench(link, meter, seconds, rounds, clock) as bench:
         if not bench:
             on_board = link.backend == "board"

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
+from pathlib import Path
 
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike
@@ -63,7 +64,8 @@ def measure_energy(
     finished = [Run(run) for run in runs]
     for run in finished:
         _ = run.summary  # an unfinished run is refused before anything is measured
-    paths = table_paths(out or (runs[0] if len(runs) == 1 else "."), overwrite)
+    out = Path(out or (runs[0] if len(runs) == 1 else "."))
+    paths = table_paths(out, overwrite)
     with quietly(quiet), connected(device) as link:
         check_meter(meter, link)
         model = Model(link.lanes, link.clock_mhz, profile)
@@ -84,7 +86,7 @@ def measure_energy(
                 own_rule = None if run.settings.get("rule", SpikeBP.name) == SpikeBP.name else rule
                 workloads = record(run, simulator, samples, task=kind, rule=own_rule)
                 table.rows += _rows(run, link, bench or model, *workloads)
-    table.write(*paths)
+    table.write(out, overwrite)
     return table
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from spikeloom.core import ownership
 from spikeloom.core.errors import InputError
-from spikeloom.core.files import PathLike, write_atomically, write_csv
+from spikeloom.core.files import csv_text
 from spikeloom.energy.statistics import Estimate
 from spikeloom.power.units import with_prefix
 
@@ -116,19 +117,25 @@ class Table:
     def _repr_markdown_(self) -> str:
         return self.markdown()
 
-    def write(self, csv_path: Path, markdown_path: Path) -> None:
+    def write(self, out: Path, overwrite: bool) -> None:
+        """Write the CSV and the Markdown, where `table_paths` says."""
         values = [row.values() for row in self.rows]
-        write_csv(csv_path, values[0], (map(_rounded, row.values()) for row in values))
-        write_atomically(markdown_path, self.markdown())
+        lines = csv_text([values[0], *(map(_rounded, row.values()) for row in values)])
+        for path, text in zip(table_paths(out, overwrite), (lines, self.markdown()), strict=True):
+            ownership.write(path, text, consent=overwrite and path == out)
 
 
-def table_paths(out: PathLike, overwrite: bool) -> list[Path]:
-    """Where the CSV and the Markdown go. Only a modelled table, which is quickly had again, is replaced."""
-    out = Path(out)
+def table_paths(out: Path, overwrite: bool) -> list[Path]:
+    """Where the CSV and the Markdown go. Only a modelled table, quickly had again, is replaced unasked."""
     stem = out if out.suffix.lower() in SUFFIXES else out / NAME
     paths = [stem.with_suffix(suffix) for suffix in SUFFIXES]
-    for path, mark in zip(paths, (b",modelled,", b"| modelled |"), strict=True):
-        if path.exists() and not overwrite and mark not in path.read_bytes():
+    ownership.refuse_foreign(stem.parent, [path.name for path in paths if path != out])
+    for path, mark in zip(paths, (rb"[,;\t]\W?modelled\W?[,;\t]", rb"\| modelled \|"), strict=True):
+        if (
+            path.exists()
+            and not overwrite
+            and (ownership.is_foreign(path) or not re.search(mark, path.read_bytes()))
+        ):
             raise InputError(
                 f"{path} exists, and is no modelled table. Give another --out, or add --overwrite."
             )

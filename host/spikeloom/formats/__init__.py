@@ -8,7 +8,7 @@ import pkgutil
 from pathlib import Path
 from types import ModuleType
 
-from spikeloom.core.checkpoint import JOURNAL, Checkpoint
+from spikeloom.core.checkpoint import FILE_NAME, JOURNAL, Checkpoint
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike
 from spikeloom.design import catalog
@@ -41,6 +41,7 @@ def save(path: PathLike, saved: Checkpoint, lanes: int = LANES) -> None:
     """Write a file of the format that its name ends in, or else a folder. A run folder is refused."""
     path = Path(path)
     if module := format_of(path):
+        _refuse_to_replace(path)
         design = Design.read(saved, lanes)
         settings = {key: value for key, value in saved.settings.items() if key not in PRIVATE_SETTINGS}
         settings["rule"] = catalog.portable(design.settings.rule)
@@ -52,4 +53,17 @@ def save(path: PathLike, saved: Checkpoint, lanes: int = LANES) -> None:
     elif (path / JOURNAL).exists():
         raise InputError(f"{path} already holds a run. Choose another folder.")
     else:
+        _refuse_to_replace(path / FILE_NAME)
         saved.write(path)
+
+
+def _refuse_to_replace(file: Path) -> None:
+    """Only a network that we saved gives way. An empty file holds nothing to lose."""
+    if not (file.exists() and file.stat().st_size):
+        return
+    try:
+        is_ours = not load(file).metadata.get("nir", {}).get("foreign") or file.name == FILE_NAME
+    except InputError:
+        is_ours = False
+    if not is_ours:
+        raise InputError(f"{file} is not a network as Spikeloom saved it. Move it, or choose another name.")

@@ -1,15 +1,17 @@
 """power.csv, written beside a run's metrics and on their time base, and the energy that it adds up to."""
 
-import csv
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from spikeloom.core import ownership
 from spikeloom.core.errors import InputError
-from spikeloom.core.files import PathLike, csv_text, write_csv
+from spikeloom.core.files import PathLike, csv_text, write_atomically
 from spikeloom.core.progress import say
-from spikeloom.power.meters import Clock, Meter, Reading, open_meter
+from spikeloom.core.unrecorded import bears_mark
+from spikeloom.data.table import Table
+from spikeloom.power.meters import Clock, Meter, Reading, has_meter, open_meter
 from spikeloom.power.model import Counters, Model
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ LEAST_COVERED = 0.5  # with more of a run in gaps than this, its energy is not c
 MEASURED = "measured"
 SIMULATOR = "not the engine's power: it is simulated"
 GAP = "gap: "
+STATUSES = (MEASURED, SIMULATOR, GAP)
 
 
 class Row(NamedTuple):
@@ -55,7 +58,11 @@ class PowerLog:
     def __enter__(self) -> Self:
         # What was logged after the checkpoint belongs to work that will be done again.
         checkpoint = self._clock()
-        rows = [row for row in _rows(self._path) if row.seconds <= checkpoint]
+        is_ours = self._path.exists() and not ownership.is_foreign(self._path)
+        logged = _rows(self._path) if is_ours else []
+        self._log = rows = [row for row in logged if row.seconds <= checkpoint]
+        if has_meter(self._spec, self._device):
+            ownership.refuse_foreign(self._path.parent, [POWER])
         self._meter = open_meter(self._spec, self._device, self._clock)
         self._polled = self._heard = self._ended = self._clock()
         self._began = 0.0 if self._resumed else self._polled
@@ -64,8 +71,9 @@ class PowerLog:
             rows.append(Row(checkpoint, None, rows[-1].rail, GAP + "the run was resumed"))
         elif self._meter and self._resumed:
             rows.append(Row(0.0, None, self._meter.rail, GAP + "the run began without a meter"))
-        if self._meter or self._path.exists():
-            write_csv(self._path, Row._fields, rows)
+        if self._meter or is_ours:
+            ownership.claim(self._path.parent, POWER)
+            write_atomically(self._path, csv_text([Row._fields, *rows]))
         if self._meter and self._device.backend != "board":
             say(f"The engine is simulated, so {self._meter.rail} is logged but the energy stays modelled.")
         return self
@@ -86,7 +94,7 @@ class PowerLog:
 
     def summary(self, counters: Counters) -> dict[str, Any]:
         """The run's energy, once the log is closed. `counters` are the sums over all its learning."""
-        rows = [row for row in _rows(self._path) if row.seconds <= self._ended]
+        rows = [row for row in self._log if row.seconds <= self._ended]
         seconds = self._ended - self._began
         joules, covered = _integrate(rows, self._began, self._ended)
         if self._device.backend == "board" and covered > LEAST_COVERED * seconds:
@@ -119,6 +127,7 @@ class PowerLog:
         for reading in readings:
             rows += self._silence(meter, reading.seconds) + self._rows_of(meter, reading)
         rows += self._silence(meter, self._polled)
+        self._log += rows
         with self._path.open("a", encoding="utf-8", newline="") as stream:
             stream.write(csv_text(rows))
 
@@ -143,27 +152,44 @@ class PowerLog:
 
 def read_power(folder: PathLike) -> tuple[np.ndarray, np.ndarray] | None:
     """A run's seconds and watts, with NaN where a gap begins. None if no meter was read."""
-    rows = _rows(Path(folder, POWER))
+    path = Path(folder, POWER)
+    if not path.exists() or (ownership.is_foreign(path) and not bears_mark(path)):
+        return None
+    rows = _rows(path)
     if not any(row.watts for row in rows):
         return None
     return np.array([row.seconds for row in rows]), np.array([row.watts for row in rows], float)
 
 
 def _rows(path: Path) -> list[Row]:
-    if not path.exists():
+    """The log, as the run or a spreadsheet saved it."""
+    content = path.read_bytes()
+    if not any(digit in content for digit in b"0123456789"):  # no reading yet
         return []
     try:
-        # A killed run may leave half a line, so whatever follows the last line end is dropped.
-        lines = path.read_text(encoding="utf-8-sig").split("\n")[1:-1]
-        return [
-            Row(float(seconds), float(watts) if watts else None, rail, status)
-            for seconds, watts, rail, status in filter(any, csv.reader(lines))
+        table = Table(path, known=Row._fields)
+        columns = [table.find(name) for name in Row._fields]
+        texts = [table.text(column) for column in columns if column is not None]
+        cells = list(zip(*(np.array(words, object)[order] for words, order in texts), strict=True))
+        status = cells[-1][-1]
+        if content[-1] not in b"\r\n" and any(whole[:-1].startswith(status) for whole in STATUSES):
+            cells.pop()  # the half line of a run that was killed
+        rows = [
+            Row(
+                float(seconds.replace(",", ".")),
+                float(watts.replace(",", ".")) if watts else None,
+                rail,
+                status,
+            )
+            for seconds, watts, rail, status in cells
         ]
-    except (ValueError, csv.Error) as error:
+    except (ValueError, IndexError) as error:
+        cause = f"{error} " if isinstance(error, InputError) else ""
         raise InputError(
-            f"{path} is no longer as the run wrote it, with the columns {','.join(Row._fields)}. "
+            f"{cause}{path} is no longer as the run wrote it, with the columns {','.join(Row._fields)}. "
             "Restore it, or move it away to go on without the power."
         ) from error
+    return sorted(rows, key=lambda row: row.seconds)
 
 
 def _integrate(rows: list[Row], began: float, ended: float) -> tuple[float, float]:

@@ -122,9 +122,14 @@ def check_meter(spec: str, device: "Device | None" = None) -> None:
         )
 
 
+def has_meter(spec: str, device: "Device") -> bool:
+    """Whether there is a meter to read."""
+    return spec.lower() not in WITHOUT_INSTRUMENT or (bool(device.rail) and spec.lower() != "none")
+
+
 def open_meter(spec: str, device: "Device", clock: Clock) -> Meter | None:
     """Start the meter, with its readings timed by `clock`. None if there is none to read."""
     check_meter(spec, device)
     if spec.lower() not in WITHOUT_INSTRUMENT:
         return InstrumentMeter(instrument_opener(spec)(), clock)
-    return BoardMeter(device, device.rail, clock) if device.rail and spec.lower() != "none" else None
+    return BoardMeter(device, str(device.rail), clock) if has_meter(spec, device) else None

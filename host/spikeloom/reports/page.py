@@ -1,6 +1,7 @@
 """report.html: one offline file that shows a run, or several side by side."""
 
 import html
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,6 +13,7 @@ from spikeloom.core.score import Score
 from spikeloom.core.settings import flattened
 from spikeloom.power import describe, read_power
 from spikeloom.reports import charts
+from spikeloom.reports.paths import path_hider, short_names
 
 
 class Run(Protocol):
@@ -28,18 +30,22 @@ class Run(Protocol):
 
 
 def render(runs: Sequence[Run], title: str | None = None) -> str:
-    names = _short_names(runs)
+    names = short_names([run.path.resolve() for run in runs])
     tasks: dict[str, list[tuple[str, Run]]] = {}
     for name, run in zip(names, runs, strict=True):
         tasks.setdefault(run.summary["task"], []).append((name, run))
     title = title or (names[0] if len(runs) == 1 else f"{len(runs)} runs compared")
-    return fill("runs.html", title=title, sections=[_section(*group) for group in tasks.items()])
+    return fill("runs.html", runs, title=title, sections=[_section(*group) for group in tasks.items()])
 
 
-def fill(template: str, **values: Any) -> str:
+def fill(template: str, runs: Sequence[Run], /, **values: Any) -> str:
+    """A page about these runs. It is made to be passed on, so it says nothing of where their files are."""
+    named = [value for run in runs for value in flattened(run.settings).values()]
+    named += [word for run in runs for word in shlex.split(run.summary["command"])[:4]]  # a task's file
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("spikeloom.reports"),
         autoescape=True,
+        finalize=path_hider(named),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -114,10 +120,3 @@ def _column(name: str, colour: str, run: Run) -> dict[str, Any]:
             if file.is_file()
         ],
     }
-
-
-def _short_names(runs: Sequence[Run]) -> list[str]:
-    """The runs' folders, without the start that they share."""
-    paths = [run.path.resolve() for run in runs]
-    shared = [above for above in paths[0].parents if all(above in path.parents for path in paths)]
-    return [(path.relative_to(shared[0]) if shared else path).as_posix() for path in paths]

@@ -1,27 +1,33 @@
 """A run folder: what is in it, and who may write to it."""
 
-import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from spikeloom.core import ownership
 from spikeloom.core.checkpoint import FILE_NAME as CHECKPOINT
 from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PARTIAL_SUFFIX, PathLike, read_json
+from spikeloom.data import kept
+from spikeloom.power.log import POWER
 from spikeloom.runs.metrics import JOURNAL, METRICS, History, Mark, read_history
 
 SUMMARY_FORMAT = 1
+PARTIAL = f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"
 
 CONFIG = "config.toml"
 INITIAL = "initial.safetensors"
 REPORT = "report.html"
 SUMMARY = "summary.json"
 TRAJECTORIES = "trajectories.csv"
-ENERGY_FILES = ("power.csv", "energy.csv", "energy.md")
-RUN_FILES = (SUMMARY, REPORT, TRAJECTORIES, *ENERGY_FILES, CHECKPOINT, INITIAL, METRICS, JOURNAL, CONFIG)
+ANIMATION = "drive.gif"
+REPLACEMENT = ".replacement"  # where a run learns until it can take the place of the folder's earlier one
+GROWING = (CHECKPOINT, METRICS, JOURNAL)
+NEEDED = (*GROWING, CONFIG, SUMMARY, TRAJECTORIES)
+RUN_FILES = (SUMMARY, *NEEDED, INITIAL, REPORT, ANIMATION, POWER, "energy.csv", "energy.md")
 
 
 class Run:
@@ -82,24 +88,20 @@ class Run:
         return read_history(self.path, Mark(*self.checkpoint.progress.get("metrics", ())))
 
 
-def refuse_existing(folder: PathLike, overwrite: bool = False) -> None:
-    folder = Path(folder)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder.")
-    held = [name for name in RUN_FILES if (folder / name).exists()]
+def refuse_existing(folder: Path, overwrite: bool, *also: str) -> None:
+    """Refuse a folder that holds a run, or a file of the user's where the run's own, or `also`, would go."""
+    ownership.refuse_foreign(folder, [*NEEDED, *also])
+    held = _held(folder)
     if held and not overwrite:
         what = "a run" if CHECKPOINT in held else held[0]
-        unfinished = METRICS in held and SUMMARY not in held
+        unfinished = METRICS in held and not (under_way(folder) / SUMMARY).exists()
         way_on = f", or continue it with: spikeloom resume {folder}" if unfinished else "."
         raise InputError(f"{folder} already holds {what}. Choose another folder, or add --overwrite{way_on}")
 
 
 def new_folder(name: str) -> Path:
     """Create the first of runs/NAME, runs/NAME-2, ... that does not exist."""
-    for number in itertools.count(1):
-        folder = Path("runs", name if number == 1 else f"{name}-{number}")
-        if not folder.exists():
-            break
+    folder = Path("runs", ownership.free_name(name, lambda each: Path("runs", each).exists()))
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -115,16 +117,51 @@ def writing(folder: Path) -> Iterator[None]:
     except filelock.Timeout as error:
         raise InputError(f"Another process is writing {folder}. Wait for it, or stop it first.") from error
     with lock:
-        for leftover in folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"):
+        for leftover in (path for place in (folder, folder / REPLACEMENT) for path in place.glob(PARTIAL)):
             leftover.unlink()
+        finish(folder)  # in case the last process ended halfway through that
         yield
 
 
-def clear(folder: Path) -> None:
-    """Delete what a run wrote, and nothing that the user put beside it."""
-    try:
-        pictures = [f"{Path(name).name}.png" for name in Run(folder).summary["pictures"]]
-    except InputError:
-        pictures = []
-    for name in (*RUN_FILES, *pictures):
-        (folder / name).unlink(missing_ok=True)
+def begin(folder: Path) -> Path:
+    """Where a new run writes: in the folder, or out of the way of the run that it will replace."""
+    discard_replacement(folder)
+    place = folder / REPLACEMENT if _held(folder) else folder
+    ownership.claim(place, *GROWING)
+    return place
+
+
+def under_way(folder: Path) -> Path:
+    """Where the folder's latest run is."""
+    return folder / REPLACEMENT if (folder / REPLACEMENT / CHECKPOINT).is_file() else folder
+
+
+def home(place: Path) -> Path:
+    """The folder in which the run that writes to `place` ends up."""
+    return place.parent if place.name == REPLACEMENT else place
+
+
+def finish(folder: Path) -> None:
+    """Put a finished replacement in the place of the earlier run. Cut short, it can be done again."""
+    place = folder / REPLACEMENT
+    if not (place / SUMMARY).is_file():
+        return
+    new = sorted(ownership.recorded(place), key=lambda name: name == SUMMARY)  # which marks the end
+    ownership.refuse_foreign(folder, new)
+    old = [*RUN_FILES, *(name for name in ownership.recorded(folder) if name.endswith(".png"))]
+    ownership.remove(folder, [name for name in old if name == SUMMARY or name not in new])
+    for name in new:
+        if (place / name).exists():
+            ownership.move(place / name, folder)
+    discard_replacement(folder)
+
+
+def discard_replacement(folder: Path) -> None:
+    if (folder / REPLACEMENT).is_dir():
+        ownership.remove_folder(folder / REPLACEMENT)
+        kept.drop_unused(folder, CHECKPOINT, kept.SWEEP)
+
+
+def _held(folder: Path) -> list[str]:
+    ours = ownership.recorded(folder)
+    return [name for name in RUN_FILES if name in ours and (folder / name).exists()]

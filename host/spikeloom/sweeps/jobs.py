@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -11,17 +10,15 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from spikeloom.core.errors import InputError
-from spikeloom.core.files import PathLike, read_json, write_atomically
+from spikeloom.core.files import PathLike
 from spikeloom.core.settings import flattened, merged, parse_assignment, spelled
+from spikeloom.data import kept
 from spikeloom.runs import folder as layout
-from spikeloom.runs.task import Task
 from spikeloom.workflows.catalog import TaskLike, find_task
 from spikeloom.workflows.plan import make_plan
 from spikeloom.workflows.training import resume, train
 
 MAX_RUNS = 10_000
-MANIFEST = "sweep.json"
-FORMAT = 1
 MAX_NAME = 60
 
 
@@ -33,11 +30,12 @@ class Job:
     settings: dict[str, Any]
     meter: str
     report: bool
+    replaces: bool = False  # an earlier run, which stays until this one has finished
 
     def run(self, folder: Path, device: str) -> None:
         """Train, or go on from where a worker that died had got to."""
         options: dict = {"device": device, "meter": self.meter, "report": self.report, "quiet": True}
-        if (folder / layout.CHECKPOINT).exists():
+        if ((folder / layout.REPLACEMENT if self.replaces else folder) / layout.CHECKPOINT).exists():
             resume(folder, task=self.task, **options)
         else:
             train(self.task, folder, overwrite=True, **options, **self.settings)
@@ -84,43 +82,9 @@ def grid_points(
         asked = merged(spelled(settings, kind.settings_type), point)
         for seed in seeds:
             full = make_plan(kind, asked | {"seed": seed}, config).settings.model_dump(mode="json")
-            place = {key: flattened(full)[key] for key in keys}
+            place = {key: kept.placeless(flattened(full)[key]) for key in keys}
             runs[f"{folder_name(place)}seed-{seed}"] = (place, full)
     return [(name, *run) for name, run in runs.items()]
-
-
-def record_requests(out: Path, jobs: Sequence[Job], overwrite: bool) -> None:
-    """Record what was asked of each run, so that a finished one is skipped only for the same request."""
-    path = out / MANIFEST
-    manifest: dict[str, Any] = {"format": FORMAT, "runs": {}}
-    manifest |= read_json(path, FORMAT, "Choose another folder.") if path.exists() else {}
-    kind = find_task(jobs[0].task)
-    for job in jobs:
-        asked = flattened({"task": kind.name, **job.settings})
-        earlier = manifest["runs"].get(job.name, {})
-        if overwrite:
-            with layout.writing(out / job.name):
-                layout.clear(out / job.name)
-        elif earlier != asked and (out / job.name / layout.CHECKPOINT).exists():
-            _refuse_other_settings(kind, layout.Run(out / job.name), asked, earlier)
-        manifest["runs"][job.name] = asked
-    write_atomically(path, json.dumps(manifest, indent=1))
-
-
-def _refuse_other_settings(kind: type[Task], run: layout.Run, asked: dict, earlier: dict) -> None:
-    """A setting agrees if the run was asked for it or used it, by default or by its own choice."""
-    saved, recipes = run.checkpoint, kind.recipes_for(asked)
-    used = {"task": saved.task}
-    if saved.task == kind.name:
-        used |= flattened(kind.settings_from(saved.settings).model_dump(mode="json"))
-        if recipes.get(used["recipe"]) == recipes[asked["recipe"]]:  # one recipe by two names
-            used["recipe"] = asked["recipe"]
-    for key, value in asked.items():
-        if value not in (earlier.get(key), used.get(key)):
-            raise InputError(
-                f"{run.path} holds a run with {key} = {earlier.get(key, used.get(key))}, not {value}. "
-                "Choose another folder, or add --overwrite."
-            )
 
 
 def folder_name(point: Mapping[str, Any]) -> str:

@@ -4,25 +4,30 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from spikeloom.core import ownership
 from spikeloom.core.errors import InputError, SpikeloomError
 from spikeloom.core.extras import need
 from spikeloom.core.files import PathLike
 from spikeloom.core.progress import Progress, quietly, say
+from spikeloom.data import kept
 from spikeloom.link import LinkError
 from spikeloom.power import check_meter
 from spikeloom.runs import folder as layout
-from spikeloom.sweeps.jobs import Job, grid_points, record_requests
-from spikeloom.sweeps.table import Sweep
+from spikeloom.sweeps.jobs import Job, grid_points
+from spikeloom.sweeps.manifest import MANIFEST, Manifest
+from spikeloom.sweeps.table import RUNS_TABLE, TABLE, Sweep
 from spikeloom.workflows.catalog import TaskLike, find_task
 
 CONNECT_SECONDS = 10
 LEAVE_CTRL_C_TO_THE_PARENT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 
 
+@kept.scratch()
 def sweep(
     task: TaskLike,
     out: PathLike | None = None,
@@ -57,7 +62,7 @@ def sweep(
         meter: The power meter: auto, none, hwmon, ina226:PORT?shunt=OHMS or module:Class.
         config: A TOML file of settings that all runs share.
         reports: Give each run its own pictures and report too.
-        overwrite: Train finished runs again.
+        overwrite: Train finished runs again. Each stays until its replacement has finished.
         quiet: Show no progress.
         **settings: Settings that all runs share, such as episodes.
     """
@@ -71,21 +76,28 @@ def sweep(
     folder = Path("runs", f"sweep-{name}") if out is None else Path(out)
     if (folder / layout.CHECKPOINT).exists():
         raise InputError(f"{folder} holds a run. Give the sweep a folder of its own.")
+    ownership.refuse_foreign(folder, [MANIFEST, TABLE, RUNS_TABLE, layout.REPORT])
     boards = list(dict.fromkeys(devices)) or ([device] if "://" in device else [])
     failures: dict[str, BaseException] = {}
+    again = "The same sweep without --overwrite" if overwrite else "The same sweep again"
     with quietly(quiet), layout.writing(folder):
-        record_requests(folder, jobs, overwrite)
-        waiting = _unfinished(jobs, folder)
-        if len(waiting) < len(jobs):
-            say(f"Skipping the {len(jobs) - len(waiting)} of {len(jobs)} runs that have finished.")
+        manifest = Manifest(folder)
         try:
-            places = boards or [device] * len(waiting)
+            jobs = [replace(job, settings=job.settings | kept.adopt(job.settings, folder)) for job in jobs]
+            manifest.request(jobs, overwrite)
+            waiting = manifest.waiting(jobs)
+            if len(waiting) < len(jobs):
+                say(f"Skipping the {len(jobs) - len(waiting)} of {len(jobs)} runs that have finished.")
             if waiting:
+                places = boards or [device] * len(waiting)
                 failures = _run_jobs(waiting, folder.resolve(), places, len(boards) or workers, scheduler)
+            missing = {job.name for job in manifest.waiting(jobs)}
+            manifest.save()
         except KeyboardInterrupt as stop:
-            stop.add_note("The same sweep again goes on from here.")
+            stop.add_note(f"{again} goes on from here.")
             raise
-        missing = {job.name for job in _unfinished(jobs, folder)}
+        finally:
+            kept.drop_unused(folder, MANIFEST)
         result = Sweep(
             folder, [(job.point, layout.Run(folder / job.name)) for job in jobs if job.name not in missing]
         )
@@ -95,13 +107,9 @@ def sweep(
         kind = InputError if isinstance(error, InputError) else SpikeloomError
         raise kind(
             f"{len(missing)} of {len(jobs)} runs did not finish. {failed}: {error}\n"
-            "The same sweep again skips those that did."
+            f"{again} skips those that did."
         ) from error
     return result
-
-
-def _unfinished(jobs: Sequence[Job], folder: Path) -> list[Job]:
-    return [job for job in jobs if not (folder / job.name / layout.SUMMARY).exists()]
 
 
 def _run_jobs(

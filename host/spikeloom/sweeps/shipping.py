@@ -1,6 +1,7 @@
 """Running on a cluster with no shared disk: input files go to the workers, and run folders come back."""
 
 import io
+import json
 import shutil
 import tempfile
 import uuid
@@ -12,9 +13,12 @@ from typing import Any
 
 from distributed import WorkerPlugin, get_worker
 
+from spikeloom.core import ownership
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import write_atomically
 from spikeloom.core.plugins import split_reference
+from spikeloom.data import kept
+from spikeloom.power import POWER
 from spikeloom.runs import folder as layout
 from spikeloom.sweeps.jobs import Job
 from spikeloom.workflows.catalog import find_task, source_of
@@ -41,6 +45,7 @@ class Inputs(WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         self.folder = Path(worker.local_directory, self.name)
+        self.folder.mkdir(0o700, exist_ok=True)
         zipfile.ZipFile(io.BytesIO(self.archive)).extractall(self.folder)
 
     def teardown(self, worker: Any) -> None:
@@ -64,25 +69,29 @@ def run_on_worker(inputs: str, job: Job, device: str) -> dict[str, bytes]:
     plugin: Any = worker.plugins[inputs]
     with tempfile.TemporaryDirectory(dir=worker.local_directory) as scratch:
         plugin.localised(job).run(Path(scratch), device)
-        return {file.name: file.read_bytes() for file in Path(scratch).glob("[!.]*")}
+        names = (name for name in ownership.recorded(Path(scratch)) if not kept.NAME.fullmatch(name))
+        return {name: Path(scratch, name).read_bytes() for name in names}
 
 
 def store_result(sweep: Path, job: Job, files: dict[str, bytes]) -> None:
     """Write a worker's run folder here, naming this machine's files again."""
     kind, folder = find_task(job.task), sweep / job.name
-    with layout.writing(folder), tempfile.TemporaryDirectory() as scratch:
-        for name, data in files.items():
-            Path(scratch, Path(name).name).write_bytes(data)
-        run = layout.Run(scratch)
-        saved = run.checkpoint
+    with layout.writing(folder):
+        layout.discard_replacement(folder)
+        place = folder / layout.REPLACEMENT
+        ownership.claim(place, *files.keys() & {*layout.GROWING, layout.INITIAL, POWER})
+        for name in files.keys() - {layout.SUMMARY, layout.REPORT}:
+            path = place / Path(name).name
+            (write_atomically if name in ownership.recorded(place) else ownership.write)(path, files[name])
+        saved = layout.Run(place).checkpoint
         saved.settings |= {key: job.settings[key] for key in path_settings(kind) if job.settings[key]}
         saved.progress["source"] = source_of(kind)
+        saved.write(place)
         settings = kind.settings_from(saved.settings)
-        write_atomically(folder / layout.CONFIG, config_text(kind, settings))
-        for name in files.keys() - {layout.CHECKPOINT, layout.CONFIG, layout.SUMMARY, layout.REPORT}:
-            write_atomically(folder / Path(name).name, files[name])
-        saved.write(folder)  # after the journal that it points into
-        write_json(folder / layout.SUMMARY, run.summary | {"command": repeating_command(kind, settings)})
+        ownership.write(place / layout.CONFIG, config_text(kind, settings))
+        summary = json.loads(files[layout.SUMMARY]) | {"command": repeating_command(kind, settings)}
+        write_json(place / layout.SUMMARY, summary)
+        layout.finish(folder)
     if job.report:
         report(folder)
 

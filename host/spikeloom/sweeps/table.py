@@ -7,8 +7,9 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from spikeloom.core import ownership
 from spikeloom.core.errors import InputError
-from spikeloom.core.files import write_atomically, write_csv
+from spikeloom.core.files import csv_text
 from spikeloom.core.score import Score
 from spikeloom.runs.folder import REPORT, Run
 
@@ -85,14 +86,14 @@ class Sweep:
 
     def write(self) -> None:
         table = self.table()
-        write_csv(self.path / TABLE, table[0], (row.values() for row in table))
+        ownership.write(self.path / TABLE, csv_text([table[0], *(row.values() for row in table)]))
         columns = [*self.groups[0][0], "seed", *self.results, "backend", "weights_sha256", "wall_seconds"]
         rows = (
             [run.path.relative_to(self.path).as_posix(), *map(row.get, columns)]
             for run, row in zip(self.runs, self.rows, strict=True)
         )
-        write_csv(self.path / RUNS_TABLE, ["run", *columns], rows)
-        write_atomically(self.path / REPORT, self._page())
+        ownership.write(self.path / RUNS_TABLE, csv_text([["run", *columns], *rows]))
+        ownership.write(self.path / REPORT, self._page())
 
     def _repr_html_(self) -> str:
         from spikeloom.reports.page import framed
@@ -109,6 +110,7 @@ class Sweep:
         scores = [[run.summary[score.key] for run in runs] for _, runs in self.groups]
         return fill(
             "sweep.html",
+            self.runs,
             title=f"{self.path.resolve().name}: {len(self.runs)} runs of {first['task']}",
             grid=list(self.groups[0][0]),
             results=self.results,

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from spikeloom.core import ownership
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike, write_atomically
 from spikeloom.core.progress import quietly
 from spikeloom.link import Device
+from spikeloom.runs.folder import ANIMATION
 from spikeloom.tasks.lane.driving import KEPT_ROWS, frozen_steps
 from spikeloom.tasks.lane.task import LaneTask
 from spikeloom.workflows.opening import open_task
@@ -50,9 +52,10 @@ def animate(
         quiet: Show no notes.
         **settings: Another scenario, lane, track or scale than the run's own.
     """
-    path = (
-        Path(out) if out else Path(run, "drive.gif") if Path(run).is_dir() else Path(run).with_suffix(".gif")
-    )
+    in_run = not out and Path(run).is_dir()
+    path = Path(run, ANIMATION) if in_run else Path(out or Path(run).with_suffix(".gif"))
+    if not out:
+        ownership.refuse_foreign(path.parent, [path.name])
     if path.suffix.lower() != ".gif":
         raise InputError(f"An animation is a GIF. Give a name that ends in .gif, not {path.name}.")
     if path.exists() and not overwrite:
@@ -65,7 +68,7 @@ def animate(
         first, *rest = _frames(task)
     gif = io.BytesIO()
     first.save(gif, "GIF", save_all=True, append_images=rest, duration=FRAME_MS, loop=0)
-    write_atomically(path, gif.getvalue())
+    (write_atomically if out else ownership.write)(path, gif.getvalue())
     return path
 
 

@@ -22,7 +22,7 @@ def demo(out: PathLike | None = None, *, overwrite: bool = False, quiet: bool = 
     """
     folder = layout.new_folder("demo") if out is None else Path(out)
     for place in (*(folder / name for name in TASKS), folder):
-        layout.refuse_existing(place, overwrite)
+        layout.refuse_existing(place, overwrite, layout.REPORT)
     runs = [
         train(name, folder / name, score_first=True, overwrite=overwrite, quiet=quiet, **find_task(name).demo)
         for name in TASKS

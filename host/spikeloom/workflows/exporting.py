@@ -1,10 +1,11 @@
 """A trained classifier as a file: .loom for a board on its own, .nir for other tools."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from spikeloom import formats
 from spikeloom.core.errors import InputError, SpikeloomError
-from spikeloom.core.files import PathLike
+from spikeloom.core.files import PathLike, write_atomically
 from spikeloom.core.progress import quietly, say
 from spikeloom.design.catalog import RuleLike
 from spikeloom_fw.packets import LANES
@@ -37,9 +38,15 @@ def export(
         raise InputError(f"Cannot tell which format {path} should have. Give a file that ends in {endings}.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Choose another name, or give --overwrite.")
-    formats.save(path, formats.load(run, rule), lanes)
-    if path.suffix.lower() != ".nir":
-        return {}
+    with TemporaryDirectory() as scratch:  # the old file stays until the new one has been scored
+        draft = Path(scratch, path.name)
+        formats.save(draft, formats.load(run, rule), lanes)
+        scores = _scores(run, draft, data, rule) if path.suffix.lower() == ".nir" else {}
+        write_atomically(path, draft.read_bytes())
+    return scores
+
+
+def _scores(run: PathLike, path: Path, data: PathLike | None, rule: RuleLike | None) -> dict[str, float]:
     try:
         return _accuracies(run, path, data, rule)
     except SpikeloomError as error:

@@ -10,6 +10,7 @@ from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike
 from spikeloom.core.settings import merged, nearest, spelled
+from spikeloom.data import kept
 from spikeloom.design.catalog import RuleLike
 from spikeloom.link import Device, connected
 from spikeloom.runs.folder import INITIAL
@@ -36,12 +37,20 @@ def open_task(
     for key in changes.keys() - {*kind.eval_settings, "seed"}:
         hint = nearest(key, [*kind.eval_settings, "seed"])
         raise InputError(f"A trained {kind.name} network cannot be scored with another {key}. {hint}")
-    settings = kind.settings_from(merged(saved.settings, changes))
-    origin: Checkpoint | None = saved
-    if untrained:
-        origin = Checkpoint.read(path / INITIAL) if settings.init else None
-    with connected(device) as link:
+    with kept.scratch(), connected(device) as link:
+        settings = kind.settings_from(merged(saved.settings, kept.located(saved.settings, path), changes))
+        origin: Checkpoint | None = saved
+        if untrained:
+            origin = Checkpoint.read(path / INITIAL) if settings.init else None
         opened = kind(settings, link, origin, learning=learning)
         opened.prepare()
         opened.load(origin.tensors if origin else {})
         yield opened
+
+
+def reopen(kind: type[Task], device: Device, saved: Checkpoint) -> Task:
+    """A run's task, prepared to go on from its checkpoint."""
+    task = kind(kind.settings_from(saved.settings), device, saved)
+    task.state, task.notes = saved.state, saved.progress.get("notes", [])
+    task.prepare()
+    return task

@@ -6,9 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from spikeloom.core import ownership
 from spikeloom.core.checkpoint import to_json
-from spikeloom.core.files import write_atomically, write_csv
-from spikeloom.runs.folder import SUMMARY, SUMMARY_FORMAT, TRAJECTORIES, Run
+from spikeloom.core.files import csv_text
+from spikeloom.runs.folder import SUMMARY, SUMMARY_FORMAT, TRAJECTORIES, Run, home
 from spikeloom.runs.loop import Loop
 from spikeloom.runs.task import Activity, Evaluation, Picture, Task
 from spikeloom.workflows.plan import repeating_command
@@ -67,7 +68,7 @@ def plain(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def write_json(path: Path, values: Mapping[str, Any]) -> None:
-    write_atomically(path, to_json(plain(values), indent=2) + "\n")
+    ownership.write(path, to_json(plain(values), indent=2) + "\n")
 
 
 def write_trajectories(folder: Path, evaluation: Evaluation) -> None:
@@ -77,17 +78,20 @@ def write_trajectories(folder: Path, evaluation: Evaluation) -> None:
             for episode, path in enumerate(evaluation.trajectories)
             for step, (x, y) in enumerate(path)
         )
-        write_csv(folder / TRAJECTORIES, ("episode", "step", "x", "y"), rows)
+        ownership.write(folder / TRAJECTORIES, csv_text([("episode", "step", "x", "y"), *rows]))
 
 
 def write_pictures(folder: Path, pictures: Iterable[Picture]) -> dict[str, str]:
-    """Save each as NAME.png, and return the captions by name."""
+    """Save each as NAME.png, or NAME-2.png beside one of the user's, and return the captions by name."""
     from spikeloom.reports.style import figure_bytes
 
     captions = {}
     for picture in pictures:
-        write_atomically(folder / f"{picture.name}.png", figure_bytes(picture.figure, "png", "Software"))
-        captions[picture.name] = picture.caption
+        name = ownership.free_name(
+            picture.name, lambda stem: ownership.is_users(home(folder) / f"{stem}.png")
+        )
+        ownership.write(folder / f"{name}.png", figure_bytes(picture.figure, "png", "Software"))
+        captions[name] = picture.caption
     return captions
 
 

@@ -8,20 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from spikeloom import formats
+from spikeloom.core import ownership
 from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import InputError
-from spikeloom.core.files import PathLike, write_atomically
+from spikeloom.core.files import PathLike
 from spikeloom.core.progress import quietly, say
+from spikeloom.data import kept
 from spikeloom.design.catalog import RuleLike
 from spikeloom.link import Device, StateLostError, connected
-from spikeloom.power import Model, check_meter
+from spikeloom.power import POWER, Model, check_meter, has_meter
 from spikeloom.runs import folder as layout
 from spikeloom.runs.folder import Run
 from spikeloom.runs.loop import CHECKPOINT_SECONDS, Loop, Position
 from spikeloom.runs.task import Task
 from spikeloom.workflows import reporting
 from spikeloom.workflows.catalog import TaskLike, find_task, source_of, task_of
-from spikeloom.workflows.opening import open_task
+from spikeloom.workflows.opening import open_task, reopen
 from spikeloom.workflows.plan import config_text, make_plan
 from spikeloom.workflows.results import plain, score, write_json, write_results, write_trajectories
 
@@ -30,6 +32,7 @@ MAX_RESTARTS = 3  # from one checkpoint
 CIRCUMSTANCES = ("device", "meter", "profile", "checkpoint_seconds")  # `resume` may have changed them
 
 
+@kept.scratch()
 def train(
     task: TaskLike,
     out: PathLike | None = None,
@@ -54,7 +57,7 @@ def train(
         meter: The power meter: auto, none, hwmon, ina226:PORT?shunt=OHMS or module:Class.
         profile: A file from `spikeloom energy calibrate`, to model energy with.
         config: A TOML file of settings, such as a run's config.toml.
-        overwrite: Replace the run that the folder holds.
+        overwrite: Replace the run that the folder holds, once the new one has finished.
         quiet: Show no progress.
         report: Write the pictures and report.html.
         score_first: Also score the untrained network.
@@ -65,9 +68,13 @@ def train(
     plan = make_plan(task, settings, config)
     check_meter(meter)
     if out is not None:
-        layout.refuse_existing(out, overwrite)
+        layout.refuse_existing(Path(out), overwrite)
     with quietly(quiet), connected(device) as link:
         _check_energy(link, meter, profile)
+        optional = {layout.REPORT: report, layout.INITIAL: plan.origin, POWER: has_meter(meter, link)}
+        needed = [name for name, is_written in optional.items() if is_written]
+        if out is not None:
+            ownership.refuse_foreign(Path(out), needed)
         learner = plan.task(plan.settings, link, plan.origin)
         learner.prepare()
         learner.load(plan.origin.tensors if plan.origin else {})
@@ -86,15 +93,18 @@ def train(
             learner.chip.load(tensors)
         folder = layout.new_folder(learner.name) if out is None else Path(out)
         with layout.writing(folder):
-            layout.refuse_existing(folder, overwrite)  # again: reading the data took time
-            layout.clear(folder)
+            layout.refuse_existing(folder, overwrite, *needed)  # again: reading the data took time
+            place = layout.begin(folder)
+            learner.settle(**kept.adopt(dict(learner.settings), folder))
             if plan.origin:
-                plan.origin.write(folder, layout.INITIAL)
-            loop = Loop(learner, folder, position, began)
+                ownership.claim(place, layout.INITIAL)
+                plan.origin.write(place, layout.INITIAL)
+            loop = Loop(learner, place, position, began)
             loop.save()
             return _complete(loop, report)
 
 
+@kept.scratch()
 def resume(
     run: PathLike,
     *,
@@ -123,8 +133,9 @@ def resume(
         checkpoint_seconds: The time between checkpoints. Default: as the run had it.
     """
     began = time.monotonic()
-    run = Run(run)
-    with quietly(quiet), layout.writing(run.path):
+    folder = Path(run) if Path(run, layout.REPLACEMENT).is_dir() else Run(run).path
+    with quietly(quiet), layout.writing(folder):
+        run = Run(layout.under_way(folder))
         if run.finished:
             say(f"{run.path} had already finished.")
             return _with_report(run) if report and not (run.path / layout.REPORT).exists() else run
@@ -134,7 +145,7 @@ def resume(
         saved.progress |= {"device": _url(device), "meter": meter or _trusted(saved.progress["meter"])}
         saved.progress |= {"profile": _absolute(profile)} if profile else {}
         saved.progress |= {} if checkpoint_seconds is None else {"checkpoint_seconds": checkpoint_seconds}
-        saved.settings |= {"data": data} if data else {}
+        saved.settings |= kept.located(saved.settings, folder) | ({"data": data} if data else {})
         kind = find_task(task) if task else task_of(saved)
         with connected(device) as link:
             _check_energy(link, saved.progress["meter"], saved.progress["profile"])
@@ -167,9 +178,9 @@ def evaluate(
     if out is not None:
         if Path(out, layout.CHECKPOINT).exists():
             raise InputError(f"{out} already holds a run. Give the scores a folder of their own.")
+        ownership.refuse_foreign(Path(out), [SCORES, layout.TRAJECTORIES])
         if Path(out, SCORES).exists() and not overwrite:
             raise InputError(f"{out} already holds {SCORES}. Choose another folder, or add --overwrite.")
-        layout.refuse_existing(out, overwrite)
     with quietly(quiet), open_task(run, device, task=task, rule=rule, learning=False, **settings) as scorer:
         evaluation, activity = score(scorer)
         unit = scorer.work_unit
@@ -184,40 +195,43 @@ def evaluate(
     if out is not None:
         write_json(Path(out, SCORES), scores)
         write_trajectories(Path(out), evaluation)
+        if not len(evaluation.trajectories):  # an earlier network's would pass for this one's
+            ownership.remove(Path(out), [layout.TRAJECTORIES])
     return scores
 
 
 def _restored(kind: type[Task], device: Device, folder: Path, saved: Checkpoint, began: float) -> Loop:
-    position = Position(**saved.progress)
+    position, home = Position(**saved.progress), layout.home(folder)
     if device.lanes != position.lanes and not kind.same_on_any_lanes:
         raise InputError(
-            f"{folder} began on an engine of {position.lanes} lanes and this one has {device.lanes}, so it "
+            f"{home} began on an engine of {position.lanes} lanes and this one has {device.lanes}, so it "
             f'cannot end as it would have. Use one such as --device "twin?lanes={position.lanes}", '
             f"or start a new run with --init {folder}"
         )
-    task = kind(kind.settings_from(saved.settings), device, saved)
-    task.state, task.notes = saved.state, position.notes
-    task.prepare()
+    task = reopen(kind, device, saved)
     if task.fingerprint != position.fingerprint:
         raise InputError(
-            f"The data has changed since {folder} began, so it cannot end as it would have. "
+            f"The data has changed since {home} began, so it cannot end as it would have. "
             f"Put the data back, or start a new run with --init {folder}"
         )
     task.chip.load(saved.tensors)
+    task.settle(**kept.adopt(dict(task.settings), home))
+    ownership.claim(folder, *layout.GROWING)
     say(f"Continuing after {position.done:,} of {task.total:,} {task.unit}s.")
     return Loop(task, folder, position, began)
 
 
 def _complete(loop: Loop, report: bool) -> Run:
     """Learn to the end and write the results, going back to the checkpoint if the board restarts."""
-    run = Run(loop.folder)
+    run, home = Run(loop.folder), layout.home(loop.folder)
     restarts: Counter[int] = Counter()  # by the position that each went back to
     try:
-        write_atomically(run.path / layout.CONFIG, config_text(type(loop.task), loop.task.settings))
+        ownership.write(run.path / layout.CONFIG, config_text(type(loop.task), loop.task.settings))
         while True:
             try:
                 write_results(loop, loop.learn(), pictures=report)
-                return _with_report(run) if report else run
+                layout.finish(home)
+                return _with_report(Run(home)) if report else Run(home)
             except StateLostError:
                 saved = run.checkpoint
                 restarts[saved.progress["done"]] += 1
@@ -229,7 +243,7 @@ def _complete(loop: Loop, report: bool) -> Run:
                 saved.progress["seconds"] = loop.clock()
                 loop = _restored(type(loop.task), loop.task.device, run.path, saved, time.monotonic())
     except BaseException as error:
-        error.add_note(f"Continue from the checkpoint with: spikeloom resume {shlex.quote(str(run.path))}")
+        error.add_note(f"Continue from the checkpoint with: spikeloom resume {shlex.quote(str(home))}")
         raise
 
 

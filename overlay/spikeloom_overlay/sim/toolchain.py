@@ -1,7 +1,9 @@
 """Verilator, its C++ compiler and MicroPython: those on PATH, or else a private copy from conda-forge."""
 
 import os
+import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -10,6 +12,7 @@ from platformdirs import user_cache_path
 from spikeloom_fw.errors import FirmwareError
 
 PACKAGES = {"verilator": "verilator>=5.036", "micropython": "micropython>=1.27"}
+BLOCK_BYTES = 4096
 
 
 class ToolError(FirmwareError):
@@ -18,6 +21,26 @@ class ToolError(FirmwareError):
 
 def cache_folder() -> Path:
     return Path(os.environ.get("SPIKELOOM_CACHE") or user_cache_path("spikeloom"))
+
+
+def trim(folder: Path, pattern: str, most_bytes: int) -> None:
+    """Delete the cache entries that were used longest ago, until the rest fit. The newest always stays.
+
+    An entry is the files whose names match `pattern` and have one stem. Each takes at least a disk block.
+    """
+    entries: dict[str, list[tuple[float, int, Path]]] = {}
+    for path in folder.iterdir():
+        if re.fullmatch(pattern, path.name):
+            with suppress(FileNotFoundError):  # another process is trimming too
+                status = path.stat()
+                entry = entries.setdefault(path.name.partition(".")[0], [])
+                entry.append((status.st_mtime, max(status.st_size, BLOCK_BYTES), path))
+    total = 0
+    for age, files in enumerate(sorted(entries.values(), key=max, reverse=True)):
+        total += sum(size for _, size, _ in files)
+        for _, _, path in files if age and total > most_bytes else ():
+            with suppress(OSError):  # on Windows, a library that is in use
+                path.unlink()
 
 
 def prefix() -> Path:

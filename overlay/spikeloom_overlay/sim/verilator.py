@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from . import toolchain
 
 PACKAGE = Path(__file__).parents[1]
 HARNESS = Path(__file__).with_name("harness.cpp")
+CACHE_BYTES = 256 << 20  # about twenty designs
 OPTIONS = [
     *("--cc", "--exe", "--build", "-j", "0", "--top-module", "spikeloom", "--no-timing", "-O3"),
     *("--x-assign", "fast", "--x-initial", "fast", "-Wno-fatal", "-Wno-lint", "-Wno-style"),
@@ -45,6 +47,9 @@ def cached(kind: str, key: list[bytes], make: Callable[[Path], object]) -> Path:
                 draft = path.with_suffix(".draft")
                 make(draft)
                 draft.replace(path)
+        toolchain.trim(path.parent, r"[0-9a-f]{24}\..+", CACHE_BYTES)
+    with suppress(OSError):  # the cache may be read-only
+        os.utime(path)  # it is the last to be trimmed now
     return path
 
 

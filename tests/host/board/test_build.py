@@ -11,6 +11,7 @@ import pytest
 from spikeloom.board.build import build
 from spikeloom.cli import main
 from spikeloom.core.errors import InputError, SpikeloomError
+from spikeloom.core.ownership import RECORD
 from spikeloom_overlay.boards import BOARDS
 from tests.overlay.bus.echo import echo_verilog
 
@@ -65,7 +66,7 @@ def test_the_top_has_exactly_the_standard_axi_ports():
 def test_without_vivado_it_leaves_a_folder_and_says_how_to_go_on(out, capsys):
     assert main(["board", "build", "--board", "PYNQ_Z2", "--out", str(out), "--clock-mhz", "80"]) == 0
     assert "vivado -mode batch -source build.tcl" in capsys.readouterr().err
-    names = {path.name for path in out.iterdir()}
+    names = {path.name for path in out.glob("[!.]*")}
     assert names == {"build.json", "build.tcl", "settings.tcl", "spikeloom.v", "spikeloom.xdc"}
     manifest = json.loads((out / "build.json").read_text())
     assert (manifest["board"], manifest["clock_mhz"], manifest["lanes"]) == ("pynq-z2", 80, 128)
@@ -88,15 +89,38 @@ def test_bad_options_are_refused_before_anything_is_written(out, options, messag
     assert not out.exists()
 
 
-@pytest.mark.parametrize("name", ["spikeloom.bit", "build.tcl"])
-def test_a_bitstream_or_a_strangers_files_are_not_replaced_unasked(out, name):
+@pytest.mark.parametrize("name", ["spikeloom.bit", "build.tcl", "build.json", "build.log", "project"])
+def test_a_strangers_files_are_never_replaced(out, name):
     out.mkdir()
     (out / name).write_text("precious")
+    for overwrite in (False, True):
+        with pytest.raises(InputError, match="--overwrite"):
+            build("z2", out, overwrite=overwrite)
+    assert [(path.name, path.read_text()) for path in out.iterdir()] == [(name, "precious")]
+
+
+@needs_tclsh
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_bitstream_is_kept_until_there_is_a_new_one(out, vivado, monkeypatch, recorded):
+    def clock(folder):
+        return json.loads((folder / "build.json").read_text())["clock_mhz"]
+
+    build("z2", out, vivado=vivado, clock_mhz=70).bitstream.write_text("first")
+    if not recorded:
+        (out / RECORD).unlink()
     with pytest.raises(InputError, match="--overwrite"):
-        build("z2", out)
-    assert (out / name).read_text() == "precious"
-    build("z2", out, overwrite=True)
+        build("z2", out, vivado=vivado)
+    with monkeypatch.context() as patch, pytest.raises(SpikeloomError, match="slack"):
+        patch.setenv("SETUP_SLACK", "-1.5")
+        build("z2", out, vivado=vivado, overwrite=True)
+    assert ((out / "spikeloom.bit").read_text(), clock(out)) == ("first", 70)
+    assert not (out / "previous").exists()
+
+    build("z2", out, clock_mhz=80, overwrite=True)  # with no Vivado
     assert not (out / "spikeloom.bit").exists()  # it would pass for the new build's
+    assert ((out / "previous/spikeloom.bit").read_text(), clock(out / "previous")) == ("first", 70)
+    assert build("z2", out, vivado=vivado, clock_mhz=80).bitstream.read_text() != "first"
+    assert clock(out) == 80 and not (out / "previous").exists()
 
 
 @needs_tclsh

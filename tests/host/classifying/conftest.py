@@ -1,13 +1,7 @@
 import pytest
 
 import spikeloom
-from spikeloom.data import arrays
 from tests.host.data.writers import bars, write_class_folders
-
-
-@pytest.fixture(autouse=True)
-def arrays_kept_apart(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "cache_folder", lambda name: tmp_path / "cache")
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spikeloom.core.errors import InputError
-from spikeloom.data import arrays, limits, recordings
+from spikeloom.data import limits, recordings
 from spikeloom.data.binning import Binning, survey
 from spikeloom.data.recordings import open_recording
 from tests.host.data.writers import events, nmnist_bytes, sweeps
@@ -125,11 +125,10 @@ def test_a_busy_sensor_is_thinned_and_a_quiet_one_is_not():
     assert Binning((34, 34), 1, 100, pool=12).thinned_for(items).events_per_spike > 10
 
 
-def test_a_tonic_data_set_keeps_its_sensor_and_labels(tmp_path, monkeypatch):
+def test_a_tonic_data_set_keeps_its_sensor_and_labels(tmp_path):
     class Tonic(list):
         sensor_size = (40, 36, 2)
 
-    monkeypatch.setattr(arrays, "cache_folder", lambda name: tmp_path)
     originals, labels = sweeps(2)
     for data, sensor in (
         (Tonic(zip(originals, labels, strict=True)), (40, 36)),

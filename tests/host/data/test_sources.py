@@ -101,8 +101,7 @@ def test_an_archive_is_measured_before_it_is_unpacked(tmp_path, monkeypatch):
         find_splits(str(tmp_path / "set.npz"))
 
 
-def test_arrays_from_python_are_kept_under_a_name_that_follows_their_content(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "cache_folder", lambda name: tmp_path)
+def test_arrays_from_python_are_kept_under_a_name_that_follows_their_content():
     path = arrays.keep_pairs(((X, Y), (X[:3], Y[:3])))
     assert path == arrays.keep_pairs(((X.copy(), list(Y)), (X[:3], Y[:3]))) != arrays.keep_pairs((X, Y))
     assert len(find_splits(path).test()) == 3

@@ -1,6 +1,7 @@
 """power.csv and a run's energy, on a simulated clock."""
 
 import csv
+import io
 
 import numpy as np
 import pytest
@@ -119,12 +120,55 @@ def test_learning_before_a_meter_was_attached_counts_as_a_gap(board, tmp_path):
     assert (energy["seconds"], energy["gap_seconds"]) == pytest.approx((10, 4), abs=0.2)
 
 
-def test_a_log_that_was_saved_in_another_form_is_refused_by_name(board, tmp_path):
+def resaved(text, separator=",", end="\n", quoting=csv.QUOTE_MINIMAL, decimal=".", change=list):
+    rows = [[cell.replace(".", decimal) for cell in row] for row in csv.reader(io.StringIO(text))]
+    saved = io.StringIO()
+    csv.writer(saved, delimiter=separator, lineterminator=end, quoting=quoting).writerows(change(rows))
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize("last_end", [True, False])
+@pytest.mark.parametrize(
+    "how",
+    [
+        {},
+        {"end": "\r\n\r\n"},
+        {"end": "\r"},
+        {"separator": ";"},
+        {"separator": ";", "decimal": ","},
+        {"separator": "\t", "decimal": ","},
+        {"decimal": ",", "quoting": csv.QUOTE_ALL},
+        {"change": lambda rows: [["Power", "", "", ""], [""] * 4, *rows, [""] * 4]},
+        {"change": lambda rows: [[*row[::-1], "", ""] for row in rows]},
+        {"change": lambda rows: [[name.title() for name in rows[0]], *rows[:0:-1]]},
+    ],
+)
+def test_a_log_that_a_spreadsheet_saved_has_every_row_read(board, tmp_path, how, last_end):
+    logged(board, tmp_path, 3)
+    path, clean = tmp_path / "power.csv", read_power(tmp_path)
+    assert len(clean[0]) == len(rows(tmp_path)) > 10
+    text = "\ufeff" + resaved(path.read_text(), **how)
+    path.write_bytes((text if last_end else text.rstrip("\r\n")).encode())
+    np.testing.assert_array_equal(read_power(tmp_path), clean)
+    again = SimulatedBoard(lanes=8)
+    again._pass(3.5)
+    logged(again, tmp_path, 2, resumed=True)
+    np.testing.assert_array_equal(read_power(tmp_path)[1][: len(clean[1])], clean[1])
+
+
+def test_a_line_that_is_cut_anywhere_is_dropped_and_no_other(board, tmp_path):
+    logged(board, tmp_path, 2)
+    path, clean = tmp_path / "power.csv", read_power(tmp_path)
+    text, line = path.read_text(), "2.5,2.125,simulated rail,measured"
+    for size in range(len(line)):
+        path.write_text(text + line[:size])
+        np.testing.assert_array_equal(read_power(tmp_path), clean)
+
+
+@pytest.mark.parametrize("change", [("watts", "volts"), (",2.", ",two.")])
+def test_a_log_that_lost_its_columns_or_numbers_is_refused_by_name(board, tmp_path, change):
     logged(board, tmp_path, 2)
     path = tmp_path / "power.csv"
-    clean = read_power(tmp_path)
-    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n"))
-    np.testing.assert_array_equal(read_power(tmp_path), clean)
-    path.write_bytes(path.read_bytes().replace(b",", b";"))
+    path.write_text(path.read_text().replace(*change))
     with pytest.raises(InputError, match=r"power\.csv is no longer as the run wrote it"):
         read_power(tmp_path)

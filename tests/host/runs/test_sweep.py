@@ -9,8 +9,10 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pytest
 from distributed import LocalCluster
 from hypothesis import given, settings
@@ -69,6 +71,75 @@ def test_a_sweep_that_the_first_release_stored_is_still_finished(monkeypatch):
     assert again.values("weights_sha256") == [row["weights_sha256"] for row in table(KEPT / "sweep/runs.csv")]
     with pytest.raises(InputError, match="epochs = 1, not 2"):
         spikeloom.sweep("images", "s", **KEPT_SWEEP | {"epochs": 2})
+
+
+def test_a_sweep_is_replaced_run_by_run_and_a_typo_loses_nothing(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    shutil.copytree(KEPT / "sweep", "s")
+    weights = spikeloom.sweep("images", "s", **KEPT_SWEEP).values("weights_sha256")
+    before = {path: path.read_bytes() for path in Path("s").rglob("[!.]*.*") if path.name != "sweep.json"}
+    with pytest.raises(InputError, match="mnist-smal "):
+        spikeloom.sweep("images", "s", overwrite=True, workers=1, **KEPT_SWEEP | {"data": "mnist-smal"})
+    assert before == {path: path.read_bytes() for path in before}
+    assert spikeloom.sweep("images", "s", **KEPT_SWEEP).values("weights_sha256") == weights
+
+    longer = KEPT_SWEEP | {"epochs": 2, "workers": 1}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt) as stop:
+        patch.setattr("spikeloom.sweeps.running._run_jobs", run_one_and_stop)
+        spikeloom.sweep("images", "s", overwrite=True, **longer)
+    assert stop.value.__notes__ == ["The same sweep without --overwrite goes on from here."]
+    assert [Run(f"s/recipe={name}/seed-0").settings["epochs"] for name in ("tuned", "paper")] == [2, 1]
+    with pytest.raises(InputError, match="epochs = 2, not 1"):
+        spikeloom.sweep("images", "s", **KEPT_SWEEP)
+    first = Path("s/recipe=tuned/seed-0/summary.json").read_bytes()
+    assert [run.settings["epochs"] for run in spikeloom.sweep("images", "s", **longer).runs] == [2, 2]
+    assert Path("s/recipe=tuned/seed-0/summary.json").read_bytes() == first
+
+
+def run_one_and_stop(jobs, folder, *_):
+    jobs[0].run(folder / jobs[0].name, "twin")
+    raise KeyboardInterrupt
+
+
+def run_here(jobs, folder, *_):
+    for job in jobs:
+        job.run(folder / job.name, "twin")
+    return {}
+
+
+def test_runs_on_a_files_old_and_new_contents_are_not_mixed(monkeypatch):
+    monkeypatch.setattr("spikeloom.sweeps.running._run_jobs", run_here)
+    Path("target.txt").write_text("0.25")
+    for seeds in ([0], [0, 1]):
+        spikeloom.sweep(ToyTask, "s", seeds=seeds, data="target.txt")
+    Path("target.txt").write_text("0.5")
+    with pytest.raises(InputError, match=r"other data.*--overwrite"):
+        spikeloom.sweep(ToyTask, "s", seeds=[0, 1, 2], data="target.txt")
+    assert len(spikeloom.sweep(ToyTask, "s", seeds=[0, 1], data="target.txt", overwrite=True).runs) == 2
+
+
+@pytest.mark.parametrize("where", ["here", "cluster"])
+def test_a_sweep_keeps_arrays_once_and_only_while_it_needs_them(where, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    x, y = np.random.default_rng(0).integers(0, 256, (40, 4, 4), np.uint8), np.arange(40) % 2
+    short = {"net": "8", "epochs": 1, "seeds": [0, 1], "workers": 1}
+    with ExitStack() as stack:
+        if where == "cluster":
+            options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+            cluster = LocalCluster(
+                n_workers=1, threads_per_worker=1, silence_logs=logging.CRITICAL, **options
+            )
+            short["scheduler"] = stack.enter_context(cluster).scheduler_address
+        first = spikeloom.sweep("images", "s", data=(x, y), **short)
+        (old,) = Path("s").rglob("*.npz")
+        assert old.parent == Path("s")
+        again = spikeloom.sweep("images", "s", data=(x, y), **short)
+        assert again.values("wall_seconds") == first.values("wall_seconds")
+        second = spikeloom.sweep("images", "s", data=(255 - x, y), overwrite=True, **short)
+    (new,) = Path("s").rglob("*.npz")
+    assert new != old and second.values("weights_sha256") != first.values("weights_sha256")
+    Path("s").rename("moved")
+    assert spikeloom.evaluate("moved/seed-1")["test_accuracy"] == second.values("test_accuracy")[1]
 
 
 def test_a_micromouse_sweep_is_the_same_under_either_name_of_its_recipe(monkeypatch):

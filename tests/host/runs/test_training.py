@@ -8,6 +8,7 @@ import pytest
 
 import spikeloom
 from spikeloom import InputError
+from spikeloom.core.ownership import RECORD
 from spikeloom.workflows.opening import open_task
 from tests.host.runs.outcome import after_blocks, outcome
 from tests.host.runs.toy import ToyTask
@@ -124,7 +125,7 @@ def test_eval_gives_the_runs_score_and_leaves_it_alone(unbroken):
     assert spikeloom.evaluate(unbroken)["error"] == unbroken.summary["error"]
     Path("other.txt").write_text("-0.5")
     assert spikeloom.evaluate(unbroken, data="other.txt", out="scored")["error"] > 0.4
-    assert set(contents("scored")) == {"scores.json", "trajectories.csv"}
+    assert set(contents("scored")) == {"scores.json", "trajectories.csv", RECORD}
     with pytest.raises(InputError, match="another width"):
         spikeloom.evaluate(unbroken, width=3)
     with pytest.raises(InputError, match="already holds"):
