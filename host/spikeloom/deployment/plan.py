@@ -82,8 +82,8 @@ class Target:
         return command if self.live else ":"
 
     def removal(self) -> list[Step]:
-        """Steps that leave the board as it was. They do no harm if nothing is installed."""
-        record = f"{self.etc}/masked-login"
+        """Steps that remove our files and none beside them. They do no harm if nothing is installed."""
+        home, record = self.home, f"{self.etc}/masked-login"
         return [
             Step(
                 "Stop any installed service",
@@ -99,9 +99,11 @@ class Target:
             ),
             Step(
                 "Remove any installed files",
-                f"rm -rf {self.home}/lib {self.home}/bin {self.home}/overlay {self.etc}\n"
-                f"rm -f {self.home}/python {self.home}/micropython {self.unit}\n"
-                f"rmdir {self.home} 2>/dev/null || true\n{self.when_live('systemctl daemon-reload')}",
+                f"rm -rf {home}/lib/spikeloom_fw {home}/overlay/spikeloom.*\n"
+                f"rm -f {home}/python {home}/micropython {home}/bin/micropython {self.unit}\n"
+                f"rm -f {self.settings} {self.etc}/token {record}\n"
+                f"rmdir {home}/lib {home}/bin {home}/overlay {home} {self.etc} 2>/dev/null || true\n"
+                + self.when_live("systemctl daemon-reload"),
             ),
         ]
 

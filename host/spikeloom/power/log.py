@@ -168,9 +168,8 @@ def _rows(path: Path) -> list[Row]:
         return []
     try:
         table = Table(path, known=Row._fields)
-        columns = [table.find(name) for name in Row._fields]
-        texts = [table.text(column) for column in columns if column is not None]
-        cells = list(zip(*(np.array(words, object)[order] for words, order in texts), strict=True))
+        columns = [column for name in Row._fields if (column := table.find(name)) is not None]
+        cells = [[row[column].strip() for column in columns] for _, row in table._rows()]
         status = cells[-1][-1]
         if content[-1] not in b"\r\n" and any(whole[:-1].startswith(status) for whole in STATUSES):
             cells.pop()  # the half line of a run that was killed

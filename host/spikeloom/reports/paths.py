@@ -23,7 +23,9 @@ def path_hider(values: Iterable[Any]) -> Callable[[Any], Any]:
     """A filter that shortens the absolute paths in a text. Those among `values` may hold any character."""
     texts = sorted({value for value in values if isinstance(value, str) and re.match(ROOT + ".", value)})
     paths = [PurePosixPath(text) if text[0] == "/" else PureWindowsPath(text) for text in texts]
-    short = dict(zip(texts, short_names(paths), strict=True))
+    short = {}
+    for text, path in zip(texts, paths, strict=True):
+        short[text] = short_names([path, *(other for other in paths if other.name == path.name)])[0]
     short |= {_quoted(text): _quoted(name) for text, name in short.items()}
     known = re.compile(
         "|".join(START + re.escape(text) for text in sorted(short, key=len, reverse=True)) or "(?!)"

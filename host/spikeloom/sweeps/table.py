@@ -1,7 +1,7 @@
 """A sweep's results: its tables and its report."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -28,6 +28,14 @@ def spread(values: Sequence[float | None]) -> dict[str, Any]:
     return dict(zip(STATISTICS, figures, strict=True))
 
 
+def result(summary: Mapping[str, Any], key: str) -> Any:
+    """A run's result. A score that means nothing, such as the offset on a lap that failed, is None."""
+    score = summary["score"]
+    return (
+        None if key == score["key"] and score.get("needs") and not summary[score["needs"]] else summary[key]
+    )
+
+
 class Sweep:
     """The finished `runs` of the sweep at `path`. Each of `rows` is a summary, with its place in the grid."""
 
@@ -45,14 +53,17 @@ class Sweep:
 
     def values(self, key: str, **where: Any) -> list[Any]:
         """The summary's `key` in each run whose row matches `where`, in the order of the seeds."""
-        rows = [row for row in self.rows if all(row[name] == value for name, value in where.items())]
-        if not rows:
-            raise InputError(f"No run of this sweep has {where}.")
-        return [row[key] for row in rows]
+        return [row[key] for row in self._matching(where)]
 
     def median(self, key: str, **where: Any) -> float | None:
         """The median of `key` over the runs that match `where` and have a value."""
-        return spread(self.values(key, **where))["median"]
+        return spread([result(row, key) for row in self._matching(where)])["median"]
+
+    def _matching(self, where: Mapping[str, Any]) -> list[dict[str, Any]]:
+        rows = [row for row in self.rows if all(row[name] == value for name, value in where.items())]
+        if not rows:
+            raise InputError(f"No run of this sweep has {where}.")
+        return rows
 
     def table(self) -> list[dict[str, Any]]:
         """A row for each point of the grid, with the statistics of each result over the seeds."""
@@ -63,7 +74,9 @@ class Sweep:
             | {
                 f"{key}_{name}": figure
                 for key in results
-                for name, figure in spread([run.summary.get(key) for run in runs]).items()
+                for name, figure in spread(
+                    [result(run.summary, key) for run in runs if key in run.summary]
+                ).items()
             }
             for point, runs in self.groups
         ]
@@ -107,7 +120,7 @@ class Sweep:
         first = self.runs[0].summary
         score = Score(**first["score"])
         curves = [[curve_of(run) for run in runs] for _, runs in self.groups]
-        scores = [[run.summary[score.key] for run in runs] for _, runs in self.groups]
+        scores = [[result(run.summary, score.key) for run in runs] for _, runs in self.groups]
         return fill(
             "sweep.html",
             self.runs,

@@ -94,6 +94,18 @@ def test_a_dry_run_prints_the_steps_and_does_nothing(build, no_ssh, capsys, tmp_
     assert not (tmp_path / "pc").exists()
 
 
+def test_removing_an_installation_leaves_the_users_files_beside_it(tmp_path):
+    ours = ["lib/spikeloom_fw/board.py", "overlay/spikeloom.bit", "bin/micropython", "python"]
+    ours = [*(f"opt/spikeloom/{name}" for name in ours), "etc/spikeloom/token", "etc/spikeloom/board.json"]
+    theirs = ["opt/spikeloom/lib/sensor.py", "opt/spikeloom/overlay/other.bit", "etc/spikeloom/notes"]
+    for name in ours + theirs:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    steps = deployment.undeploy("board", root=str(tmp_path), dry_run=True)
+    subprocess.run(["sh"], input=steps, text=True, check=True)
+    assert files_under(tmp_path) == {tmp_path / name for name in theirs}
+
+
 @pytest.mark.parametrize(
     "wrong",
     [

@@ -19,6 +19,7 @@ def outcome(folder):
     paths = run.path / "trajectories.csv"
     return {
         **{key: value for key, value in run.summary.items() if key not in CIRCUMSTANCES},
+        "command": run.summary["command"].replace(f"{run.path.resolve()}/", ""),  # its own copy of arrays
         "counters": run.summary["counters"] | {"stalls": None},
         "metrics": metrics,
         "trajectories": paths.read_bytes() if paths.exists() else None,

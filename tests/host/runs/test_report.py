@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import spikeloom
 from spikeloom import InputError
 from spikeloom.reports.charts import MAX_POINTS, smoothed
+from tests.host.runs import toy
 from tests.host.runs.toy import ToyTask
 
 AWKWARD = "<b>&amp; $x$"
@@ -35,7 +36,7 @@ class Page(HTMLParser):
 def test_a_report_has_the_result_first_and_needs_no_other_file(unbroken):
     page, summary = Page(unbroken.path / "report.html"), unbroken.summary
     parts = [ToyTask.score.show(summary["error"]), "Learning curve", "Weights", "Where the cycles went"]
-    parts += ["approach", "Settings", summary["command"]]
+    parts += ["approach", "Settings", summary["command"].replace(toy.__file__, "toy.py")]
     places = [page.text.index(part) for part in parts]
     assert places == sorted(places)
     assert "modelled" in page.text

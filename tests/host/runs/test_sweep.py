@@ -223,6 +223,14 @@ def test_each_board_takes_one_run_at_a_time_and_a_dead_one_is_left_out(unbroken,
     assert result.values("weights_sha256")[0] == unbroken.summary["weights_sha256"]
 
 
+def test_the_score_of_a_failed_lap_does_not_count(monkeypatch):
+    monkeypatch.setattr("spikeloom.sweeps.running._run_jobs", run_here)
+    failed = spikeloom.sweep("lane", "s", seeds=[0], steps=0, exit_offset=0.03)
+    assert failed.values("lap_completed") == [False] and failed.values("mean_abs_offset_m")[0] < 0.03
+    assert failed.median("mean_abs_offset_m") is None
+    assert table("s/sweep.csv")[0]["mean_abs_offset_m_n"] == "0"
+
+
 def test_seeds_and_grids_as_typed():
     assert parse_seeds("1, 5,10-12") == [1, 5, 10, 11, 12]
     assert parse_axis("net=64, 32c5s2-64") == ("net", ["64", "32c5s2-64"])
