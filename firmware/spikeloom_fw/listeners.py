@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .channels import Channel
 
 MAX_CONNECTIONS = 8
+MAX_WAITING = 128  # in the kernel's queue
 MIN_TOKEN_BYTES = 16
 
 
@@ -50,7 +51,7 @@ class TcpListener:
             ):  # on Windows this would let two servers share a port
                 self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             self.socket.bind(socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][-1])
-            self.socket.listen(MAX_CONNECTIONS)
+            self.socket.listen(MAX_WAITING)
         except OSError as error:
             self.socket.close()
             raise FirmwareError(f"Cannot listen on {host}:{port} ({error}). Try another port.") from None
@@ -59,8 +60,8 @@ class TcpListener:
     def run(self, server: Server) -> None:
         """Accept clients until the server stops."""
         while not server.stopping:
-            if self._connections >= MAX_CONNECTIONS:  # the rest wait in the kernel's queue
-                time.sleep(TICK_SECONDS)
+            if self._is_full():  # the rest wait in the kernel's queue
+                time.sleep(TICK_SECONDS / 10)
                 continue
             try:
                 channel = SocketChannel(self.socket.accept()[0])
@@ -72,9 +73,12 @@ class TcpListener:
 
     def _attend(self, server: Server, channel: "Channel") -> None:
         try:
-            server.attend(channel, self._token)
+            server.attend(channel, self._token, crowded=self._is_full)
         finally:
             self._count(-1)
+
+    def _is_full(self) -> bool:
+        return self._connections >= MAX_CONNECTIONS
 
     def _count(self, change: int) -> None:
         with self._counting:

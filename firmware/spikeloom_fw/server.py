@@ -15,9 +15,12 @@ from .protocol import CLIENT_BYTES, PROBE, FrameReader, encode_frame
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .channels import Channel
 
 TICK_SECONDS = 0.25
+CROWDED_SECONDS = 0.4  # two round trips; and with a tick, less than a client waits before it dials again
 OUT_OF_MEMORY = b"The board ran out of memory. Give its server a larger heap, or a smaller store."
 
 
@@ -70,8 +73,17 @@ class Server:
         self._session: _Session | None = None
         self._owner: _Connection | None = None
 
-    def attend(self, channel: "Channel", token: "bytes | None" = None, permanent: bool = False) -> None:
-        """Serve a channel until it fails or, unless it is `permanent` like a cable, falls silent."""
+    def attend(
+        self,
+        channel: "Channel",
+        token: "bytes | None" = None,
+        permanent: bool = False,
+        crowded: "Callable[[], bool]" = lambda: False,
+    ) -> None:
+        """Serve a channel until it fails or, unless it is `permanent` like a cable, falls silent.
+
+        While the listener is `crowded`, a client that does not prove itself at once must make way.
+        """
         connection = _Connection(channel, token)
         reader = FrameReader(protocol.MAX_REQUEST_BYTES)
         tail = b""
@@ -88,7 +100,8 @@ class Server:
                         self._greet(connection)
                     if connection.trusted:  # a stranger cannot hold a connection by talking
                         connection.heard = now()
-                if now() - connection.heard > self._lease:
+                patience = CROWDED_SECONDS if crowded() and not connection.trusted else self._lease
+                if now() - connection.heard > patience:
                     self._drop(connection)
                     if not permanent:
                         return

@@ -1,4 +1,4 @@
-"""The figures of docs/events.md, from nmnist/ in the folder SPIKELOOM_DATA. About half a CPU-minute."""
+"""The figures of docs/events.md, from nmnist/ in the folder SPIKELOOM_DATA. About a CPU-minute."""
 
 import sys
 from collections.abc import Sequence
@@ -8,7 +8,8 @@ from tools.figures.seeded import Bench, print_sections, print_table
 
 
 def nmnist(bench: Bench) -> None:
-    print_table(HEADER, [row(bench, "N-MNIST", "events", 5, data_set("nmnist"))])
+    choices: list[dict] = [{}, {"window_ms": 100}]
+    print_table(HEADER, [row(bench, "N-MNIST", "events", 5, data_set("nmnist"), **each) for each in choices])
 
 
 def main(arguments: Sequence[str] = ()) -> None:

@@ -104,7 +104,10 @@ def jobs(bench: Bench) -> dict[str, tuple[str, dict[str, Any]]]:
             "images",
             {"data": "mnist-small", "limit": 2000, "epochs": 1, "net": "32c5s2-64c3s2"},
         ),
-        "events, N-MNIST, 20 epochs": ("events", {"data": data_set("nmnist"), "epochs": 20}),
+        "events, N-MNIST, 20 epochs": (
+            "events",
+            {"data": data_set("nmnist"), "epochs": 20, "window_ms": 100},
+        ),
         "value, 100 episodes": ("value", {"episodes": 100}),
         "maze `u`, 300 episodes": ("maze", {"maze": "u", "episodes": 300}),
         "maze, 32 x 32, 3 episodes": ("maze", {"maze": str(maze), "episodes": 3, "test_episodes": 1}),

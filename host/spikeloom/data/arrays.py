@@ -1,21 +1,26 @@
 """NumPy data: `.npz` and `.npy` files, and arrays given from Python."""
 
 import io
+import re
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Mapping
+from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from spikeloom.core.errors import InputError
+from spikeloom.core.progress import say
 from spikeloom.data import kept, limits
 from spikeloom.data.samples import Samples, Splits
+from spikeloom.data.split_names import TEST, TRAIN, VALIDATION, WORDS
 
-VALUE_NAMES = ("x", "images", "data", "features", "inputs", "arr_0")
-LABEL_NAMES = ("y", "labels", "label", "target", "targets", "arr_1")
+VALUE_NAMES = ("x", "images", "data", "features", "inputs", "samples", "arr0")
+LABEL_NAMES = ("y", "labels", "label", "target", "targets", "arr1")
 DAMAGE = (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 
 
@@ -36,36 +41,53 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"Cannot read {path}: {cause}. Save plain arrays with numpy.savez.") from None
 
 
-def find(arrays: Mapping[str, np.ndarray], names: tuple[str, ...], *splits: str) -> np.ndarray | None:
-    """The array called, for example, `x_train`, `train_x` or (for the split "") `x`."""
-    spellings = (
-        f"{a}_{b}".strip("_") for split in splits for n in names for a, b in ((n, split), (split, n))
-    )
-    return next((arrays[name] for name in spellings if name in arrays), None)
+def find(arrays: Mapping[str, np.ndarray], words: tuple[str, ...], *splits: str | None) -> str | None:
+    """The name of an array such as `x_train`, `TrainingSetX` or, for the split None, `x`."""
+    for split, word in product(splits, words):
+        part = f"(?:{WORDS[split]})(?:set)?" if split else ""
+        for name in arrays:
+            if re.fullmatch(f"{part}{word}|{word}{part}", re.sub(r"[\W_]", "", name)):
+                return name
+    return None
 
 
 def find_splits(path: Path) -> Splits:
     arrays = read_arrays(path)
+    names = {split: find(arrays, VALUE_NAMES, split) for split in (TRAIN, None, TEST, VALIDATION)}
+    first, *rest = [split for split, name in names.items() if name] or [None]
+    scored = [split for split in rest if split and first in (TRAIN, None)][:1]
 
-    def part(*splits: str) -> Samples:
-        values, labels = find(arrays, VALUE_NAMES, *splits), find(arrays, LABEL_NAMES, *splits)
-        if values is None or labels is None:
-            raise InputError(
-                f"{path} has the arrays {', '.join(arrays)}. "
-                "Name them x and y, or x_train, y_train, x_test and y_test."
-            )
-        return Samples.labelled(numeric(values, path), labels, path)
+    def refuse() -> NoReturn:
+        raise InputError(
+            f"{path} has the arrays {', '.join(arrays)}. "
+            "Name them x and y, or x_train, y_train, x_test and y_test."
+        )
 
-    has_test = find(arrays, VALUE_NAMES, "test", "val") is not None
-    return Splits(lambda: part("train", "", "test"), (lambda: part("test", "val")) if has_test else None)
+    def part(split: str | None) -> Samples:
+        name, labels = names[split], find(arrays, LABEL_NAMES, split)
+        if name is None or labels is None:
+            refuse()
+        return Samples.labelled(numeric(arrays[name], path), arrays[labels], path)
+
+    # Samples under a name that says nothing may be the training set, or the test set.
+    like = arrays[names[first] or refuse()]
+    known = {find(arrays, (word,), split) for word in VALUE_NAMES + LABEL_NAMES for split in names}
+    if any(a.ndim > 1 and a.shape[1:] == like.shape[1:] for name, a in arrays.items() if name not in known):
+        refuse()
+    used = {find(arrays, words, split) for words in (VALUE_NAMES, LABEL_NAMES) for split in (first, *scored)}
+    if unused := [name for name in arrays if name not in used]:
+        say(f"Passing over the arrays {', '.join(unused)} in {path}.")
+    return Splits(*(partial(part, split) for split in (first, *scored)))
 
 
 def read_values(path: Path) -> np.ndarray:
     """The samples of a file, without labels."""
     content = read_arrays(path)
-    if (values := find(content, VALUE_NAMES, "", "test", "train")) is None:
+    if (name := find(content, VALUE_NAMES, None, TEST, VALIDATION, TRAIN)) is None:
         raise InputError(f"{path} has the arrays {', '.join(content)}. Name the samples x.")
-    return values
+    if len(content) > 2:
+        say(f"Taking the array {name} of {path}.")
+    return content[name]
 
 
 def numeric(values: np.ndarray, where: object) -> np.ndarray:

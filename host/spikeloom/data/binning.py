@@ -12,23 +12,15 @@ import numpy as np
 from spikeloom.core.errors import InputError
 from spikeloom.core.progress import Progress, quietly
 from spikeloom.data import limits
-from spikeloom.data.recordings import NMNIST_SENSOR, Recording, Sensor, open_recording
+from spikeloom.data.recordings import Recording, Sensor, open_recording
 from spikeloom.data.samples import spread
 
 Polarity = Literal["apart", "merged", "on", "off"]
 
 PROBED = 50  # recordings from which the defaults are judged
-NMNIST_WINDOW_MS = 100.0  # the first of its three saccades
-COMMON_SENSORS = (
-    NMNIST_SENSOR,
-    (128, 128),
-    (240, 180),
-    (304, 240),
-    (320, 240),
-    (346, 260),
-    (640, 480),
-    (1280, 720),
-)
+COMMON_SENSORS = ((128, 128), (240, 180), (304, 240), (320, 240), (346, 260), (640, 480), (1280, 720))
+UNLIKE = 30  # times longer or shorter than any that were learnt; the next unit of time is 1,000 times off
+TIMED_EVENTS = 20  # fewer say little about how long a recording lasts
 BUSIEST = 0.2  # the share of inputs that may spike in a step before a spike needs more than one event
 
 
@@ -43,6 +35,7 @@ class Binning:
     pool: int = 1
     polarity: Polarity = "apart"
     events_per_spike: int = 1
+    spans: tuple[float, float] = (1, 10)  # how long most learnt recordings last; 1 is to the window's end
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -101,6 +94,28 @@ class Binning:
         busy = int(np.quantile(counts, 1 - BUSIEST, method="lower"))
         return replace(self, events_per_spike=max(1, min(busy + 1, int(np.max(counts)))))
 
+    def timed_for(self, items: np.ndarray) -> Binning:
+        """With the spans of these recordings."""
+        spans = [span for _, span in self._spans(items)]
+        return replace(self, spans=tuple(np.quantile(spans, (0.1, 0.9)).tolist())) if spans else self
+
+    def unlike(self, items: np.ndarray) -> str | None:
+        """Why these recordings seem to count time in another unit than those that were learnt."""
+        spans, (shortest, longest) = self._spans(items), self.spans
+        odd = [(name, span) for name, span in spans if not shortest / UNLIKE <= span <= longest * UNLIKE]
+        if len(odd) <= len(spans) / 10:
+            return None
+        (name, span), end_ms = odd[0], self.start_ms + self.window_ms
+        return (
+            f"{name} lasts {span * end_ms:,.6g} ms, where the network expects about {shortest * end_ms:,.6g} "
+            "ms. Give times in microseconds, and recordings about as long as those that were learnt."
+        )
+
+    def _spans(self, items: np.ndarray) -> list[tuple[str, float]]:
+        extents = ((each.name, *_extent(each)) for each in map(open_recording, spread(items, PROBED)))
+        end = 1000 * (self.start_ms + self.window_ms)
+        return [(name, duration / end) for name, count, duration, _ in extents if count >= TIMED_EVENTS]
+
     def _check_addresses(self, events: np.ndarray, name: str) -> None:
         for axis, side, word in zip("xy", self.sensor, ("wide", "high"), strict=True):
             if len(outside := events[axis][(events[axis] < 0) | (events[axis] >= side)]):
@@ -112,21 +127,27 @@ class Binning:
 
 def survey(items: np.ndarray) -> tuple[Sensor, float]:
     """The sensor of these recordings, and a window in milliseconds that holds nine in ten of them whole."""
-    if str(items[0]).lower().endswith(".bin"):
-        return NMNIST_SENSOR, NMNIST_WINDOW_MS
     sensor, reach, durations = None, (1, 1), []
     for item in items[np.random.default_rng(0).permutation(len(items))]:
         recording = open_recording(item)
-        sensor, times = sensor or recording.sensor, []
-        for events in _chunks(recording):
-            reach = max(reach[0], int(events["x"].max()) + 1), max(reach[1], int(events["y"].max()) + 1)
-            times += [int(events["t"].min()), int(events["t"].max())]
-        durations.append(max(times, default=0) - min(times, default=0) + 1)
+        _, duration, (width, height) = _extent(recording)
+        sensor, reach = sensor or recording.sensor, (max(reach[0], width), max(reach[1], height))
+        durations.append(duration)
         if sensor and len(durations) >= PROBED:  # an unstated size shows only in all the events
             break
     sensor = sensor or _likely_sensor(reach)
     limits.check(max(sensor), limits.SENSOR_SIDE, "Pixels along the sensor", "Check the events' x and y.")
-    return sensor, NMNIST_WINDOW_MS if sensor == NMNIST_SENSOR else float(np.quantile(durations, 0.9)) / 1000
+    return sensor, float(np.quantile(durations, 0.9)) / 1000
+
+
+def _extent(recording: Recording) -> tuple[int, int, Sensor]:
+    """How many events it has, the microseconds that hold them, and the smallest sensor that does."""
+    count, times, width, height = 0, [], 1, 1
+    for events in _chunks(recording):
+        count += len(events)
+        times += [int(events["t"].min()), int(events["t"].max())]
+        width, height = max(width, int(events["x"].max()) + 1), max(height, int(events["y"].max()) + 1)
+    return count, max(times, default=0) - min(times, default=0) + 1, (width, height)
 
 
 def _likely_sensor(reach: Sensor) -> Sensor:

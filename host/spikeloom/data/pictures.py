@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -11,15 +12,50 @@ from PIL import ExifTags, Image, ImageOps
 from spikeloom.core.errors import InputError
 from spikeloom.core.progress import Progress, quietly
 from spikeloom.data import limits
+from spikeloom.data.files import opened
+from spikeloom.data.folders import Kind
 from spikeloom.data.samples import spread
 
 ENDINGS = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
-FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")
+HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
+THUMBNAIL_DIFFERENCE = 8  # the mean, in intensity, between a picture and its thumbnail
 PROBED = 100  # files from which the common shape is judged
 COLOUR_DIFFERENCE = 24  # between a pixel's channels; below this it may be a JPEG's noise
 COLOURED_SHARE = 0.05
 
 Shape = tuple[int, int, int]
+
+
+def is_picture(path: str) -> bool:
+    """By its content. A file that is named as a picture counts too, so that a damaged one is reported."""
+    if path.lower().endswith(ENDINGS):
+        return True
+    if not Path(path).is_file():
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            Image.open(path, formats=FORMATS).close()
+    except Image.DecompressionBombError:
+        pass  # reading it will say so
+    except (OSError, ValueError, SyntaxError):
+        with opened(Path(path), may_be_gzipped=False) as file:
+            brand = file.read(12)[4:]
+        if brand in HEIF_BRANDS:
+            raise InputError(f"{path} is a HEIC picture. Convert it to JPEG or PNG.") from None
+        return False
+    return True
+
+
+def is_thumbnail(path: str, original: str) -> bool:
+    with _opened(path) as small, _opened(original) as large:
+        if math.prod(small.size) >= math.prod(large.size):
+            return False
+        difference = _decode(small, (4, 4, 1)).astype(float) - _decode(large, (4, 4, 1))
+    return np.abs(difference).mean() < THUMBNAIL_DIFFERENCE
+
+
+PICTURES = Kind("pictures", is_picture, is_thumbnail)
 
 
 def channels_last(pictures: np.ndarray) -> np.ndarray:

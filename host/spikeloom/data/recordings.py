@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -19,10 +19,17 @@ from spikeloom.data.samples import Samples, Splits
 CAMERA_TYPES = {".aedat4": "aedat", ".raw": "evt", ".dat": "dat", ".es": "es"}
 ENDINGS = (".bin", ".npy", *CAMERA_TYPES)
 EVENT = np.dtype([("t", "i8"), ("x", "i4"), ("y", "i4"), ("p", "?")])  # t in microseconds
-NMNIST_SENSOR = (34, 34)
+FIELDS = {
+    "t": ("t", "ts", "time", "timestamp", "timestamps"),
+    "x": ("x",),
+    "y": ("y",),
+    "p": ("p", "pol", "polarity", "polarities", "on"),
+}
+RECORDINGS = folders.Kind("recordings", lambda path: path.lower().endswith(ENDINGS))
 NMNIST_EVENT_BYTES = 5
 NMNIST_OVERFLOW_Y = 240  # not an event: it adds 2^13 microseconds to all that follow
 EVT3_TIME_HIGH = 0x8000
+DAT_2D_EVENTS, DAT_CD_EVENTS = b"\x00\x08", b"\x0c\x08"  # a type and a size; their layout is the same
 UNSTATED = (limits.SENSOR_SIDE, limits.SENSOR_SIDE)
 
 Sensor = tuple[int, int]  # width, height
@@ -67,11 +74,20 @@ def read_nmnist(path: Path) -> np.ndarray:
 
 def as_events(array: np.ndarray, where: object) -> np.ndarray:
     """From fields t, x and perhaps y and p, in any order and of any number type."""
-    fields = {name.lower(): array[name] for name in array.dtype.names or ()}
+    fields = {}
+    for name in array.dtype.names or ():
+        field = next((field for field, names in FIELDS.items() if name.lower() in names), None)
+        if field is None or field in fields or array[name].dtype.kind not in "biuf" or array[name].ndim > 1:
+            raise InputError(
+                f"{where} has the field '{name}'. Give only x, y, t (in microseconds) and p, as numbers."
+            )
+        fields[field] = array[name]
     if array.ndim != 1 or not {"t", "x"} <= fields.keys():
         raise InputError(
             f"{where} is not a list of events. Give a structured array with the fields x, y, t, p."
         )
+    if not all(np.isfinite(values).all() for values in fields.values() if values.dtype.kind == "f"):
+        raise InputError(f"{where} holds NaN or infinity. Leave those events out.")
     limits.check(len(array), limits.EVENTS_IN_MEMORY, f"Events in {where}", "Cut the recording.")
     if fields["t"].dtype.kind == "f" and (fields["t"] % 1 != 0).any() and not np.ptp(fields["t"]) >= 1000:
         raise InputError(f"{where} seems to give its times in seconds. Give them in microseconds.")
@@ -79,7 +95,13 @@ def as_events(array: np.ndarray, where: object) -> np.ndarray:
     events["t"] = fields["t"]
     for axis in fields.keys() & {"x", "y"}:
         events[axis] = fields[axis].astype(np.int64).clip(-(1 << 30), 1 << 30)
-    events["p"] = fields.get("p", fields.get("on", fields.get("polarity", 0))) > 0
+    if (polarity := fields.get("p")) is not None:
+        events["p"] = on = polarity > 0
+        if polarity.dtype != bool and any(
+            np.ptp(each) for each in (polarity[on], polarity[~on]) if each.size
+        ):
+            found = np.unique(polarity)[:4].tolist()
+            raise InputError(f"{where} has polarities such as {found}. Give 1 for ON, and 0 or -1 for OFF.")
     return events
 
 
@@ -88,12 +110,12 @@ def _open_camera_file(path: Path) -> Recording:
     options = {"dimensions_fallback": UNSTATED, "file_type": CAMERA_TYPES[path.suffix.lower()]}
 
     def chunks() -> Iterator[np.ndarray]:
-        with _naming_faults(path), _clear_of_the_wrap(path) as readable:
+        with _naming_faults(path), _mended(path) as readable:
             for packet in faery.events_stream_from_file(readable, **options):
                 yield as_events(packet, path)
 
-    with _naming_faults(path):
-        sensor = faery.events_stream_from_file(path, **options).dimensions()
+    with _naming_faults(path), _mended(path) as readable:
+        sensor = faery.events_stream_from_file(readable, **options).dimensions()
     return Recording(str(path), None if sensor == UNSTATED else sensor, chunks())
 
 
@@ -106,29 +128,31 @@ def _naming_faults(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _clear_of_the_wrap(path: Path) -> Iterator[Path]:
-    """faery takes an EVT3 clock that starts within 8 ms of its wrap for a glitch, and loses those times.
-
-    Such a file is read from a copy that sets the clock half way first.
-    """
-    with path.open("rb") as file, TemporaryDirectory() as folder:
+def _mended(path: Path) -> Iterator[Path]:
+    """The file, or a copy of it that faery reads rightly."""
+    with path.open("rb") as file, ExitStack() as stack:
         start = file.read(1 << 16)
         header = re.findall(rb"\A(?:% .*\n)*", start)[0]
-        words = np.frombuffer(start, "<u2", (len(start) - len(header)) // 2, len(header))
-        clock = words[words & 0xF000 == EVT3_TIME_HIGH][:1] & 0xFFF
-        is_evt3 = path.suffix.lower() == ".raw" and not re.search(rb"(?i)evt ?2", header)
-        if is_evt3 and (clock >= 0xFFE).any():
-            path = Path(folder, path.name)
+        body, mend = start[len(header) :], b""
+        if path.suffix.lower() == ".dat" and body.startswith(DAT_2D_EVENTS):  # it refuses this older type
+            body, mend = body[len(DAT_2D_EVENTS) :], DAT_CD_EVENTS
+        elif path.suffix.lower() == ".raw" and not re.search(rb"(?i)evt ?2", header):
+            # It takes an EVT3 clock that starts within 8 ms of its wrap for a glitch, and loses those times.
+            words = np.frombuffer(body, "<u2", len(body) // 2)
+            if (words[words & 0xF000 == EVT3_TIME_HIGH][:1] & 0xFFF >= 0xFFE).any():
+                mend = (EVT3_TIME_HIGH | 0x800).to_bytes(2, "little")
+        if mend:
+            path = Path(stack.enter_context(TemporaryDirectory()), path.name)
             with path.open("wb") as copy:
-                copy.write(header + (EVT3_TIME_HIGH | 0x800).to_bytes(2, "little") + start[len(header) :])
+                copy.write(header + mend + body)
                 shutil.copyfileobj(file, copy)
         yield path
 
 
-def find_splits(path: Path) -> Splits:
+def find_splits(path: Path, level: str | None = None) -> Splits:
     """Class folders of recordings, or the file in which `keep_recordings` put arrays."""
     if path.is_dir():
-        return folders.find_splits(path, ENDINGS)
+        return folders.find_splits(path, RECORDINGS, level)
     stored = arrays.read_arrays(path) if path.suffix.lower() == ".npz" else {}
     if not {"events", "lengths", "labels"} <= stored.keys():
         raise InputError(f"{path} is no set of recordings. Give a folder with a folder for each class.")

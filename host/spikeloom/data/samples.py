@@ -99,6 +99,12 @@ class Samples:
         are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", name) for name in self.classes)
         return self.given or [int(name) if are_whole else name for name in self.classes]
 
+    @property
+    def classes_as_others_sort_them(self) -> list[Label]:
+        """By Python's `sorted`, as torchvision and scikit-learn do. Folders' names are text to it."""
+        are_folders = self.items.dtype == object and self.given is None
+        return sorted(self.typed_classes, key=str if are_folders else lambda label: label)
+
     def __len__(self) -> int:
         return len(self.labels)
 

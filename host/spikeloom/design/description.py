@@ -24,6 +24,7 @@ class Imported(_Stored):
 
     path: str | None  # the graph's, if it can be run again as it is
     foreign: bool  # whether another tool wrote it, so that its classes have no names yet
+    dt: float | None = None  # the step at which it is run
 
 
 class Description(_Stored):

@@ -27,11 +27,13 @@ def format_of(path: Path) -> ModuleType | None:
     return importlib.import_module(ending, __name__) if ending in endings() and not path.is_dir() else None
 
 
-def load(path: PathLike, rule: catalog.RuleLike | None = None) -> Checkpoint:
-    """A run folder, a saved model or a file of any format. `rule` says where its rule is now."""
+def load(path: PathLike, rule: catalog.RuleLike | None = None, dt: float | None = None) -> Checkpoint:
+    """A run folder, a saved model or any file. `rule` says where its rule is; `dt` is a NIR step."""
     path = Path(path)
     module = format_of(path) if path.exists() else None
-    saved = module.read(path) if module else Checkpoint.read(path)
+    if dt is not None and not (module and path.suffix.lower() == ".nir"):
+        raise InputError(f"--dt is the step of a .nir file, and {path} is none. Leave it out.")
+    saved = module.read(path, **({} if dt is None else {"dt": dt})) if module else Checkpoint.read(path)
     if rule:
         catalog.relocate(saved, rule)
     return saved

@@ -46,6 +46,7 @@ PAPER = TUNED | {
     "rates_halve_after": None,
     "noise_halves_after": None,
 }
+BOX_REACH, STATE_REACH = 4, 2  # the critic holds values up to so many times the scaled return
 RECIPES = {"tuned": TUNED, "paper": PAPER}
 
 
@@ -91,6 +92,7 @@ class Agent(Model):
         self._survey, self._frozen_episodes = Survey(), 0
         self._rng: np.random.Generator | None = None  # of the episode under way
         self._action = 0
+        self._earned: float | None = None  # the episode's rewards, discounted into the past, while it learns
         shape = Shape(len(self._coding.cells), self._coding.cells.gaps(), rivals=self._actions)
         with self._opening(device) as link:
             self.learner = ActorCritic(link, self.settings, shape, self.settings.discount)
@@ -202,6 +204,7 @@ class Agent(Model):
         stream, position = (LEARNING, self.episodes) if self.learning else (FROZEN, self._frozen_episodes)
         self._rng = self._generator(stream, position, seed)
         self.learner.start(self._rng, self.episodes, learning=self.learning)
+        self._earned = 0.0 if self.learning else None
         self.episodes += self.learning
         self._frozen_episodes += not self.learning
 
@@ -212,6 +215,11 @@ class Agent(Model):
         return self._first_action + self._action
 
     def _scaled(self, reward: float) -> float:
+        """The scale widens for a reward, or a run of them, that random play did not come near."""
+        if self._earned is not None:
+            self._earned = self._earned * self.settings.discount + reward
+            reach = STATE_REACH if "states" in self._spaces else BOX_REACH
+            self._survey.best_return = max(self._survey.best_return, abs(reward), abs(self._earned) / reach)
         return reward * self.settings.return_scale / (self._survey.best_return or 1)
 
 

@@ -81,6 +81,7 @@ class Classifier(Model):
         *,
         scaling: ScalingLike | None = None,
         rule: RuleLike | None = None,
+        dt: float | None = None,
     ) -> Self:
         """Open a stored classifier, which goes on learning by its own rule.
 
@@ -89,9 +90,10 @@ class Classifier(Model):
             device: As for a new one.
             scaling: Takes the place of the stored one.
             rule: Where its rule is, if that is neither built in nor in a file that you have named before.
+            dt: The step of a .nir file in seconds, if its graph does not show it.
         """
         model = cls.__new__(cls)
-        model._restore(device, formats.load(path, rule), where=path, scaling=scaling)
+        model._restore(device, formats.load(path, rule, dt), where=path, scaling=scaling)
         return model
 
     @classmethod

@@ -1,7 +1,7 @@
 """A classifier on event recordings, which reach the engine as AER words."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -27,6 +27,9 @@ BINNING_SETTINGS = ("window_ms", "start_ms", "pool", "polarity", "events_per_spi
 class EventsSettings(TrainingSettings):
     data: Data = Field(None, description="A folder with a folder of recordings for each class.")
     test_data: Data = Field(None, description="Other data to score on, in place of a test split.")
+    label: Literal["outer", "inner"] | None = Field(
+        None, description="Which folders are the classes, where folders hold the same folders."
+    )
     sensor: Size | None = Field(None, description="The sensor's WxH. none: from the recordings.")
     window_ms: float | None = Field(None, gt=0, le=1e9, description="How much of a recording is used.")
     start_ms: float = Field(0, ge=0, le=1e9, description="When the window starts, after the first event.")
@@ -40,12 +43,12 @@ class EventsSettings(TrainingSettings):
 class EventsTask(ClassifyingTask[EventsSettings]):
     name = "events"
     settings_type = EventsSettings
-    flags = (*ClassifyingTask.flags, "window_ms", "pool", "polarity", "sensor")
-    network_settings = (*ClassifyingTask.network_settings, "sensor", *BINNING_SETTINGS)
-    eval_settings = (*ClassifyingTask.eval_settings, "sensor", *BINNING_SETTINGS)
+    flags = (*ClassifyingTask.flags, "window_ms", "pool", "polarity", "sensor", "label")
+    network_settings = (*ClassifyingTask.network_settings, "sensor", "label", *BINNING_SETTINGS)
+    eval_settings = (*ClassifyingTask.eval_settings, "sensor", "label", *BINNING_SETTINGS)
 
     def find_splits(self, data: str) -> Splits:
-        return recordings.find_splits(existing(data))
+        return recordings.find_splits(existing(data), self.settings.label)
 
     def choose_input(self, samples: Samples, stored: Any) -> EventPreprocessor:
         settings = self.settings
@@ -65,6 +68,8 @@ class EventsTask(ClassifyingTask[EventsSettings]):
                 f"These recordings give inputs of {binning.shape}, but the network takes {shape}. "
                 "Use the sensor, pool and polarity that it learnt with."
             )
+        learnt = stored and stored.binning
+        binning = replace(binning, spans=learnt.spans) if learnt else binning.timed_for(samples.items)
         self._thinning_is_open = settings.events_per_spike is None and not stored
         return self._use(replace(binning, events_per_spike=settings.events_per_spike or 1))
 

@@ -81,7 +81,7 @@ class GymTask(Task[GymSettings]):
     def learn(self, done: int) -> Block:
         self.agent.learning = True
         episode = self._play(self.rng(LEARNING, done))
-        self.facts["episodes"] = self.agent.episodes
+        self.facts = self.agent.metadata
         ticks = (episode.steps + (not episode.terminated)) * self.settings.frame_ticks
         return Block(
             1, {"return": episode.earned, "steps": episode.steps, "ticks": ticks}, steps=episode.steps

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from spikeloom import formats
 from spikeloom.core.errors import InputError, SpikeloomError
@@ -17,6 +18,7 @@ def export(
     *,
     data: PathLike | None = None,
     rule: RuleLike | None = None,
+    dt: float | None = None,
     lanes: int = LANES,
     overwrite: bool = False,
 ) -> dict[str, float]:
@@ -29,6 +31,7 @@ def export(
         file: The file to write. Its ending chooses the format.
         data: What to score a .nir conversion on. Default: the run's own test data, if it is still there.
         rule: The Python file of a rule that is not built in.
+        dt: The step of a .nir file in seconds, if its graph does not show it.
         lanes: Those of the engine that will run a .loom file.
         overwrite: Replace the file if it exists.
     """
@@ -40,27 +43,27 @@ def export(
         raise InputError(f"{path} exists. Choose another name, or give --overwrite.")
     with TemporaryDirectory() as scratch:  # the old file stays until the new one has been scored
         draft = Path(scratch, path.name)
-        formats.save(draft, formats.load(run, rule), lanes)
-        scores = _scores(run, draft, data, rule) if path.suffix.lower() == ".nir" else {}
+        formats.save(draft, formats.load(run, rule, dt), lanes)
+        scores = _scores(run, draft, rule, data=data, dt=dt) if path.suffix.lower() == ".nir" else {}
         write_atomically(path, draft.read_bytes())
     return scores
 
 
-def _scores(run: PathLike, path: Path, data: PathLike | None, rule: RuleLike | None) -> dict[str, float]:
+def _scores(run: PathLike, path: Path, rule: RuleLike | None, **given: Any) -> dict[str, float]:
     try:
-        return _accuracies(run, path, data, rule)
+        return _accuracies(run, path, rule, **given)
     except SpikeloomError as error:
-        if data:
+        if given["data"]:
             raise
         say(f"The conversion has not been scored. {error}")
         return {}
 
 
-def _accuracies(run: PathLike, path: Path, data: PathLike | None, rule: RuleLike | None) -> dict[str, float]:
+def _accuracies(run: PathLike, path: Path, rule: RuleLike | None, **given: Any) -> dict[str, float]:
     from spikeloom.tasks.classifying.task import ClassifyingTask
     from spikeloom.workflows.opening import open_task
 
-    changes: dict = {"data": data} if data else {}
+    changes = {key: value for key, value in given.items() if value}
     with quietly(), open_task(run, rule=rule, learning=False, **changes) as task:
         assert isinstance(task, ClassifyingTask)
         return {

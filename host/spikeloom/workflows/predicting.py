@@ -21,7 +21,11 @@ from spikeloom.models.classifier import Classifier
 
 
 def predict(
-    run: PathLike, *inputs: PathLike, device: str | Device = "twin", rule: RuleLike | None = None
+    run: PathLike,
+    *inputs: PathLike,
+    device: str | Device = "twin",
+    rule: RuleLike | None = None,
+    dt: float | None = None,
 ) -> list[tuple[str, Any]]:
     """The input and the label of each sample, in order. A file's samples are called FILE:0, FILE:1 and so on.
 
@@ -30,6 +34,7 @@ def predict(
         *inputs: Pictures, recordings, folders of either, or IDX, NumPy or CSV files of samples.
         device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
         rule: The Python file of a rule that is not built in.
+        dt: The step of a .nir file in seconds, if its graph does not show it.
     """
     if not inputs:
         raise InputError("There is nothing to classify. Name files or folders after the run.")
@@ -37,9 +42,9 @@ def predict(
         raise InputError("predict takes paths. For arrays, use Classifier.load(run).predict(x).")
     paths = [sources.existing(path) for path in inputs]
     rows: list[tuple[str, Any]] = []
-    with Classifier.load(run, device, rule=rule) as model:
+    with Classifier.load(run, device, rule=rule, dt=dt) as model:
         if not isinstance(preprocessor := model.description.preprocessor, IntensityPreprocessor):
-            names = _files(paths, recordings.ENDINGS)
+            names = _files(paths, recordings.RECORDINGS)
             return list(zip(names, model.predict(names).tolist(), strict=True))
         for names, items in _batches(
             paths, Expected(model.stored_settings.get("label"), preprocessor.columns, preprocessor.inputs)
@@ -58,22 +63,20 @@ def predict(
     return rows
 
 
-def _files(paths: Sequence[Path], endings: Sequence[str]) -> list[str]:
+def _files(paths: Sequence[Path], kind: folders.Kind) -> list[str]:
     """With each folder replaced by the files in it."""
     files = []
     for path in paths:
-        found = folders.files_under(path, endings) if path.is_dir() else [str(path)]
+        found = folders.files_under(path, kind) if path.is_dir() else [str(path)]
         if not found:
-            raise InputError(
-                f"{path} has no files ending in {', '.join(endings)}. Name the files themselves."
-            )
+            raise InputError(f"{path} has no {kind.plural}. Name the files themselves.")
         files += found
     return files
 
 
 def _batches(paths: Sequence[Path], expected: Expected) -> Iterator[tuple[list[str], np.ndarray]]:
-    files = _files(paths, pictures.ENDINGS)
-    for are_pictures, group in groupby(files, lambda name: name.lower().endswith(pictures.ENDINGS)):
+    files = _files(paths, pictures.PICTURES)
+    for are_pictures, group in groupby(files, pictures.is_picture):
         names = list(group)
         if are_pictures:
             yield names, np.array(names, object)

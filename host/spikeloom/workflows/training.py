@@ -158,6 +158,7 @@ def evaluate(
     device: str | Device = "twin",
     task: TaskLike | None = None,
     rule: RuleLike | None = None,
+    dt: float | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     quiet: bool = False,
@@ -170,6 +171,7 @@ def evaluate(
         device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
         task: The Python file of a task that is not built in.
         rule: The Python file of a rule that is not built in.
+        dt: The step of a .nir file in seconds, if its graph does not show it.
         out: A folder for scores.json and trajectories.csv.
         overwrite: Replace those files.
         quiet: Show no notes.
@@ -181,6 +183,7 @@ def evaluate(
         ownership.refuse_foreign(Path(out), [SCORES, layout.TRAJECTORIES])
         if Path(out, SCORES).exists() and not overwrite:
             raise InputError(f"{out} already holds {SCORES}. Choose another folder, or add --overwrite.")
+    settings |= {} if dt is None else {"dt": dt}
     with quietly(quiet), open_task(run, device, task=task, rule=rule, learning=False, **settings) as scorer:
         evaluation, activity = score(scorer)
         unit = scorer.work_unit

@@ -156,3 +156,29 @@ def test_the_example_learns_to_balance(tmp_path, monkeypatch, capsys):
     runpy.run_path(str(EXAMPLES / "agent_loop.py"))
     assert int(capsys.readouterr().out.split()[-1]) > 100
     assert (tmp_path / "pole").is_dir()
+
+
+def corridor(goal, *, cost=0.0, stays=False, episodes=120):
+    """Eleven steps to the right, which a survey of ten steps an episode never finds."""
+    with Agent(Discrete(12), Discrete(2), survey_steps=20) as agent:
+        lengths, earnings = [], []
+        for _ in range(episodes):
+            place, action, steps, hits, ended = 0, agent.start(0), 0, 0, False
+            while not ended:
+                place, steps = min(max(place + 2 * action - 1, 0), 11), steps + 1
+                hits += place == 11
+                ends = place == 11 and not stays, steps == (10 if agent.surveying else 200)
+                action, ended = agent.step(place, goal * (place == 11) - cost, *ends), any(ends)
+            lengths.append(steps)
+            earnings.append(hits)
+        return np.median(lengths[-20:]), np.median(earnings[-20:]), agent.metadata["survey"]["best_return"]
+
+
+@pytest.mark.parametrize(("goal", "cost"), [(1000, 0), (0.001, 0), (1000, 0.01)])
+def test_the_scale_follows_a_reward_that_the_survey_never_saw(goal, cost):
+    assert corridor(goal, cost=cost) == (11, 1, goal - cost)
+
+
+def test_the_scale_follows_a_run_of_rewards():
+    _, hits, best_return = corridor(1, stays=True)
+    assert hits > 100 and best_return > 40

@@ -29,7 +29,7 @@ def test_every_format_gives_the_same_weights(train, nmnist, tmp_path):
     runs = [train(data, "events") for data in (nmnist, *others)]
     assert len({run.summary["weights_sha256"] for run in runs}) == 1
     assert runs[0].summary["test_accuracy"] == 1
-    assert (runs[0].settings["pool"], runs[0].settings["window_ms"]) == (2, 100)
+    assert (runs[0].settings["pool"], runs[0].settings["window_ms"]) == (2, pytest.approx(100, abs=0.5))
 
 
 def test_arrays_of_a_larger_sensor_are_learnt_with_a_convolution_and_pictured(train):

@@ -8,10 +8,11 @@ import pytest
 
 import spikeloom
 from spikeloom import Classifier, InputError, import_nir
+from spikeloom.cli import main
 from spikeloom.design.design import Design
 from spikeloom.formats.nir.chain import read_chain
 from spikeloom.formats.nir.reference import run_chain
-from tests.host.data.writers import bars, sweeps
+from tests.host.data.writers import bars, sweeps, write_class_folders
 
 X, Y = bars(90)
 
@@ -47,9 +48,9 @@ def pool(kind):
     return kind(np.array([2, 2]), np.array([2, 2]), np.array([0, 0]))
 
 
-def engine_spikes(source, spikes):
+def engine_spikes(source, spikes, dt=None):
     """Of the last neurons, for input spikes of shape (steps, ...) in NIR's order."""
-    saved = import_nir(source, spiking_output=True)
+    saved = import_nir(source, dt=dt, spiking_output=True)
     saved.settings["time_steps"], saved.metadata["binning"] = len(spikes), None
     sample = spikes.transpose(0, 2, 3, 1) if spikes.ndim == 4 else spikes
     return Design.read(saved, 128).rule().hidden_spikes(saved.tensors, sample)[-1].reshape(len(spikes), -1)
@@ -170,6 +171,58 @@ def test_an_imported_network_learns_from_events(train, tmp_path):
     assert train(sweeps(30), "events", init=tmp_path / "net.nir").summary["test_accuracy"] == 1
 
 
+def bar_detector(classes, neurons, gain=1.0):
+    """Output n answers the bar of class n in pictures of 16 x 16."""
+    pictures, labels = bars(4 * classes, side=16, classes=classes)
+    templates = np.array([pictures[labels == n][0].ravel() > 0 for n in range(classes)]) * gain
+    return graph([256], nir.Linear(templates), neurons, nir.Linear(np.eye(classes))), pictures, labels
+
+
+@pytest.mark.parametrize("names", [sorted(map(str, range(1, 13))), ["Zinc", "brass", "copper"]])
+def test_outputs_are_class_folders_in_pythons_order(tmp_path, names):
+    source, pictures, labels = bar_detector(len(names), integrate_and_fire(len(names)))
+    nir.write(tmp_path / "net.nir", source)
+    for data in (write_class_folders(tmp_path / "data", pictures, labels, names), (pictures, labels + 1)):
+        scores = spikeloom.evaluate(tmp_path / "net.nir", data=data)
+        assert scores["test_accuracy"] == scores["nir_accuracy"] == 1
+
+
+def test_a_graph_that_does_not_show_its_step_runs_at_the_one_given(train, tmp_path, capsys):
+    source, pictures, labels = bar_detector(3, leaky(3, tau=0.01, r=1), gain=0.25)
+    path, data = tmp_path / "norse.nir", write_class_folders(tmp_path / "data", pictures, labels, "abc")
+    nir.write(path, source)
+    assert main(["eval", str(path), "--data", str(data)]) == 2
+    assert "--dt SECONDS" in capsys.readouterr().err
+    assert main(["eval", str(path), "--data", str(data), "--dt", "0.001"]) == 0
+    assert spikeloom.evaluate(path, data=data, dt=1e-4)["test_accuracy"] < 0.5
+    scores = spikeloom.evaluate(path, data=data, dt=1e-3)
+    assert scores["test_accuracy"] == scores["nir_accuracy"] == 1
+    assert {label for _, label in spikeloom.predict(path, data / "c", dt=1e-3)} == {2}
+    run = train(data, init=path, dt=1e-3, net="3", epochs=1, rate=0.01, jitter=0)
+    assert spikeloom.evaluate(run.path)["test_accuracy"] == 1
+    with pytest.raises(InputError, match=r"--dt is the step of a \.nir file"):
+        spikeloom.evaluate(run.path, dt=1e-3)
+
+
+@pytest.mark.parametrize("beta", [1, 1.02])
+def test_snntorchs_neuron_with_no_leak_integrates(beta):
+    with np.errstate(divide="ignore"):
+        tau = 1e-4 / (1 - np.float32(beta))
+    source = graph([1], nir.Linear(np.array([[1 / 8]])), leaky(1, tau, tau / 1e-4))
+    assert np.flatnonzero(engine_spikes(source, np.repeat([1, 0, 1], [4, 9, 4])[:, None])).tolist() == [16]
+
+
+@pytest.mark.parametrize(
+    ("name", "axes"),
+    [("dense", [32]), ("dense", [25, 32]), ("dense", [1, 1]), ("pooled after neurons", [32])],
+)
+def test_axes_of_batch_and_time_are_dropped(name, axes):
+    source = GRAPHS[name](np.random.default_rng(0))
+    plain = import_nir(source)
+    source.nodes["in"] = nir.Input(np.array([*axes, *source.nodes["in"].input_type["input"]]))
+    assert import_nir(source).weights_sha256 == plain.weights_sha256
+
+
 ONES = nir.Linear(np.ones((2, 2)))
 
 
@@ -181,7 +234,11 @@ ONES = nir.Linear(np.ones((2, 2)))
         (graph([3], ONES, integrate_and_fire(2)), r"'n0' \(Linear\) has weights of shape \(2, 2\)"),
         (graph([2], integrate_and_fire(2), ONES), "'n0' .* has no weights before it"),
         (graph([2], ONES), "no IF or LIF"),
-        (graph([2], ONES, leaky(2, tau=1e-5)), "'n1' .* below the step"),
+        (graph([2], ONES, leaky(2, tau=1e-5), dt=1e-4), "'n1' .* below the step"),
+        (graph([2], ONES, leaky(2, tau=0.01, r=1)), "'n1' .* does not say how long a step is.* --dt"),
+        (graph([2], ONES, leaky(2, tau=1e-4, r=1)), "--dt"),
+        (graph([2], ONES, leaky(2, tau=0.02, r=10)), "--dt"),
+        (graph([2], ONES, leaky(2), dt=-1), "above zero"),
         (graph([2], ONES, nir.IF(*np.ones((3, 2)))), "'n1' .* must reset to 0"),
         (graph([2], nir.Linear(np.full((2, 2), np.nan)), leaky(2)), "'n0' .* holds NaN"),
         (
@@ -189,7 +246,7 @@ ONES = nir.Linear(np.ones((2, 2)))
             r"too large.* 'n0' \(Linear\) takes the most",
         ),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_what_cannot_run_is_named(source, message):
     with pytest.raises(InputError, match=message):
@@ -217,9 +274,9 @@ def test_damaged_metadata_of_our_own_is_named(own):
 @pytest.mark.full
 def test_the_nir_papers_lif_neuron_fires_as_its_equations_say():
     path, spikes = Path(os.environ["SPIKELOOM_DATA"], "nir", "lif_norse.nir"), np.arange(32)[:, None] % 4 > 0
-    expected = run_chain(read_chain(path), spikes[:, None])[:, 0]
+    expected = run_chain(read_chain(path, 1e-4), spikes[:, None])[:, 0]
     assert expected.sum() > 3
-    assert np.array_equal(engine_spikes(path, spikes), expected)
+    assert np.array_equal(engine_spikes(path, spikes, 1e-4), expected)
 
 
 @pytest.mark.full

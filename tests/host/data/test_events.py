@@ -137,3 +137,42 @@ def test_a_tonic_data_set_keeps_its_sensor_and_labels(tmp_path):
         samples = recordings.find_splits(tmp_path / recordings.keep_recordings(data)).train()
         assert (survey(samples.items)[0], samples.classes) == (sensor, ["0", "1"])
         assert read(samples.items[1])["t"].tolist() == originals[1]["t"].tolist()
+
+
+@pytest.mark.parametrize("names", ["x y t pol", "X Y timestamp Polarity", "x y ts on"])
+def test_fields_under_their_other_names(names):
+    recording = sweeps(1)[0][0]
+    renamed = recording.view([(name, "i8") for name in names.split()])
+    assert np.array_equal(read(renamed), read(recording))
+
+
+@pytest.mark.parametrize(
+    ("names", "rows", "message"),
+    [
+        ("x y t sign", [(0, 0, 0, 1)], "the field 'sign'"),
+        ("x row t p", [(0, 0, 0, 1)], "the field 'row'"),
+        ("x t pol p", [(0, 0, 0, 1)], "the field 'p'"),
+        ("x y t p", [(0, 0, 0, 1), (0, 0, 0, 2)], "polarities such as"),
+        ("x y t p", [(0, np.nan, 0, 1)], "holds NaN"),
+    ],
+)
+def test_what_would_be_dropped_is_refused(names, rows, message):
+    with pytest.raises(InputError, match=message):
+        read(np.array(rows, [(name, float) for name in names.split()]))
+
+
+def test_a_dat_file_of_the_older_event_type(tmp_path):
+    rows = [(3, 99, 0, 1), (119, 0, 37, 0), (50, 60, 99_000, 1)]
+    header = b"% Data file containing Event2d events.\n% Version 2\n% Date 2017-10-31 11:29:21\n\x00\x08"
+    body = b"".join(struct.pack("<II", t, x | y << 14 | p << 28) for x, y, t, p in rows)
+    (tmp_path / "obj_td.dat").write_bytes(header + body)
+    assert read(tmp_path / "obj_td.dat")[["x", "y", "t", "p"]].tolist() == rows
+    assert open_recording(tmp_path / "obj_td.dat").sensor is None
+
+
+@pytest.mark.parametrize("sensor", [(34, 34), (32, 30), (240, 180)])
+def test_sensor_and_window_follow_the_events_in_any_format(tmp_path, sensor):
+    recording = events((0, 0, 0, 0), (sensor[0] - 1, sensor[1] - 1, 699_999, 1))
+    (tmp_path / "a.bin").write_bytes(nmnist_bytes(recording))
+    for item in (recording, tmp_path / "a.bin"):
+        assert survey(np.fromiter([item], object)) == (sensor, 700)

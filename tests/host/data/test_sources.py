@@ -93,6 +93,37 @@ def test_a_bad_npz_file(tmp_path, content, message):
         find_splits(str(tmp_path / "set.npz")).train()
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        "training_data training_labels test_data test_labels",
+        "Xtrain ytrain Xtest ytest",
+        "trainX trainY valX valY",
+        "train_set_x train_set_y test_set_x test_set_y",
+        "train-images train-labels validation-images validation-labels",
+        "x y testing_features testing_targets",
+    ],
+)
+def test_the_splits_of_an_npz_file(tmp_path, names):
+    np.savez(tmp_path / "set.npz", **dict(zip(names.split(), (X, Y, X[:5], Y[:5]), strict=True)))
+    assert [len(split()) for split in find_splits(str(tmp_path / "set.npz"))[:2]] == [12, 5]
+
+
+@pytest.mark.parametrize(
+    "names", ["x_tr y_tr x_test y_test", "x_train y_train x_te y_te", "arr_0 arr_1 arr_2 arr_3"]
+)
+def test_samples_under_a_name_that_says_nothing_are_refused(tmp_path, names):
+    np.savez(tmp_path / "set.npz", **dict(zip(names.split(), (X, Y, X[:5], Y[:5]), strict=True)))
+    with pytest.raises(InputError, match="Name them x and y, or x_train"):
+        find_splits(str(tmp_path / "set.npz"))
+
+
+def test_test_arrays_alone_are_not_both_splits(tmp_path, capsys):
+    np.savez(tmp_path / "set.npz", x_test=X, y_test=Y, names=["a", "b", "c"])
+    assert find_splits(str(tmp_path / "set.npz")).test is None
+    assert "Passing over the arrays names" in capsys.readouterr().err
+
+
 def test_an_archive_is_measured_before_it_is_unpacked(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "DATA_BYTES", 10_000)
     with zipfile.ZipFile(tmp_path / "set.npz", "w", zipfile.ZIP_DEFLATED) as archive:

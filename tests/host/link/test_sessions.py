@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,23 @@ def test_a_second_client_is_told_busy(kind):
         connect_once_free(url).close()
         with pytest.raises(LinkError, match="closed"):
             first.call([ECHO])
+
+
+@pytest.mark.parametrize("count", [8, 40])
+def test_idle_sockets_do_not_keep_the_owner_out(monkeypatch, count):
+    monkeypatch.setenv(tokens.TOKEN_VARIABLE, TOKEN.decode())
+    with served(LedgerPort(), token=TOKEN, lease=600) as url, ExitStack() as stack:
+
+        def crowd():
+            for _ in range(count):
+                stack.enter_context(socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))))
+
+        crowd()
+        with connect(url) as device:
+            crowd()
+            time.sleep(1)
+            assert device._driver._session._channel.read(1, 0.01) == b""  # it has not been closed
+            assert device.call([ECHO, 4], 1) == 4
 
 
 def test_an_idle_client_stays_and_a_vanished_one_is_dropped(monkeypatch):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +18,7 @@ LINEAR = ("Affine", "Linear", "Conv2d", "SumPool2d", "AvgPool2d", "Flatten", "Sc
 SPIKING = ("IF", "LIF")
 INTEGRATING = ("I", "LI")  # as the last node only
 FORMAT = 1  # of what an export adds to the metadata
-USUAL_STEP_SECONDS = 1e-4  # what snnTorch's exporter and the NIR paper's graphs assume
+USUAL_STEP_SECONDS = 1e-4  # what snnTorch's exporter assumes
 
 
 class Node(NamedTuple):
@@ -48,12 +50,20 @@ class Chain:
         r = np.asarray(node.ir.r, float)
         if node.kind in ("IF", "I"):
             return Dynamics(np.ones_like(r), r, np.zeros_like(r))
-        share = self.dt / np.asarray(node.ir.tau, float)
+        tau = np.asarray(node.ir.tau, float)
+        if _adds_its_input(node, self.dt):  # snnTorch's: it holds the decay within 0 to 1, as we do here
+            return Dynamics(1 - (self.dt / tau).clip(0, 1), np.ones_like(r), np.zeros_like(r))
+        share = self.dt / tau
         if not ((share >= 0) & (share <= 1 + 1e-6)).all():
             raise InputError(
-                f"{node} has a time constant below the step of {self.dt:g} s. Give a smaller dt."
+                f"{node} has a time constant below the step of {self.dt:g} s. Give a smaller --dt."
             )
         return Dynamics(1 - np.minimum(share, 1), share * r, share * node.ir.v_leak)
+
+
+def _adds_its_input(node: Node, dt: float) -> bool:
+    """Whether r is tau / dt, so that a step adds the input unscaled. Both are infinite if nothing leaks."""
+    return np.allclose(np.divide(node.ir.tau, dt), node.ir.r, rtol=1e-4) and not np.any(node.ir.v_leak)
 
 
 def read_chain(source: Any, dt: float | None = None) -> Chain:
@@ -66,15 +76,40 @@ def read_chain(source: Any, dt: float | None = None) -> Chain:
         values = (value for value in vars(node.ir).values() if isinstance(value, np.ndarray))
         if any(value.dtype.kind == "f" and np.isnan(value).any() for value in values):
             raise InputError(f"{node} holds NaN. Export the network again.")
-    shape = tuple(np.ravel(first.ir.input_type["input"]).tolist())
-    while len(shape) in (2, 4) and shape[0] == 1:  # a batch axis
-        shape = shape[1:]
+    shape = _sample_shape(tuple(np.ravel(first.ir.input_type["input"]).tolist()), nodes)
     if len(shape) > 3 or not shape:
         raise InputError(f"{first} has the shape {shape}. Give it features, or channels, height and width.")
-    # A time constant of 1 or more is counted in steps, not seconds.
-    in_steps = all(np.min(node.ir.tau) >= 1 for node in nodes if hasattr(node.ir, "tau"))
-    dt = dt or float(graph.metadata.get("dt", 1 if in_steps else USUAL_STEP_SECONDS))
-    return Chain((1, *shape) if len(shape) == 2 else shape, nodes, graph.metadata, dt)
+    dt = graph.metadata.get("dt") if dt is None else dt
+    if dt is not None and not (isinstance(dt, Real) and 0 < float(dt) < math.inf):
+        raise InputError(f"The step dt is a number of seconds above zero, not {dt}.")
+    return Chain((1, *shape) if len(shape) == 2 else shape, nodes, graph.metadata, float(dt or _step(nodes)))
+
+
+def _sample_shape(shape: tuple[int, ...], nodes: list[Node]) -> tuple[int, ...]:
+    """Without the axes of batch and time, which are those that the first weights do not take."""
+    first = next((node for node in nodes if node.kind not in ("Flatten", "Scale")), None)
+    if first and first.kind in ("Affine", "Linear"):
+        ends = (shape[start:] for start in range(len(shape)))
+        shape = next((end for end in ends if math.prod(end) == np.shape(first.ir.weight)[-1]), shape)
+        while len(shape) not in (1, 3) and shape[:1] == (1,):
+            shape = shape[1:]
+        return shape
+    return shape[-3:]
+
+
+def _step(nodes: list[Node]) -> float:
+    """The step of a graph that does not state it, if its values show it."""
+    leaky = [node for node in nodes if hasattr(node.ir, "tau")]
+    is_scaled = any(np.any(node.ir.r != 1) for node in leaky)  # Norse's r is always 1, and so says nothing
+    if is_scaled and all(_adds_its_input(node, USUAL_STEP_SECONDS) for node in leaky):
+        return USUAL_STEP_SECONDS
+    for node in leaky:
+        if (tau := np.min(node.ir.tau)) < 1:  # from 1 up, it is counted in steps
+            raise InputError(
+                f"{node} has a time constant of {tau:g}, and the graph does not say how long a step is. "
+                "Give the one that it was trained with as --dt SECONDS. Norse's default is 0.001."
+            )
+    return 1
 
 
 def _read_graph(path: Path) -> Any:

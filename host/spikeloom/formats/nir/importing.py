@@ -47,7 +47,7 @@ def import_nir(source: Any, *, dt: float | None = None, spiking_output: bool = F
 
     Args:
         source: A .nir file or a `nir.NIRGraph`.
-        dt: The step in seconds, for LIF nodes.
+        dt: The step in seconds that LIF nodes were trained with, if the graph does not show it.
         spiking_output: Let the last neurons fire, and count their spikes. Otherwise, unless they are the
             only ones, they become the engine's output layer, which adds up its input.
     """
@@ -79,8 +79,8 @@ def import_nir(source: Any, *, dt: float | None = None, spiking_output: bool = F
     metadata["neurons"] = [
         {"threshold": layer.neuron.threshold, "decay": layer.neuron.decay} for layer in layers
     ]
-    is_plain_file = isinstance(source, str | Path) and dt is None
-    metadata["nir"] = {"path": str(source) if is_plain_file else None, "foreign": not own["facts"]}
+    path = str(source) if isinstance(source, str | Path) else None
+    metadata["nir"] = {"path": path, "foreign": not own["facts"], "dt": chain.dt}
     task = own.get("task") or str(chain.metadata.get("task", _likely_task(chain.shape)))
     settings = (own["settings"] or NIR_SETTINGS) | {"net": str(network), "time_steps": network.steps}
     return Checkpoint(

@@ -40,9 +40,11 @@ def _neurons(chain: Chain, node: Node, shape: Shape, currents: np.ndarray, subtr
     return outputs
 
 
-def classify(source: Any, batches: Iterable[np.ndarray], *, subtract: bool = False) -> np.ndarray:
+def classify(
+    source: Any, batches: Iterable[np.ndarray], *, subtract: bool = False, dt: float | None = None
+) -> np.ndarray:
     """The output with the largest sum over time, for spikes of shape (samples, steps, y, x, channel)."""
-    chain, guesses = read_chain(source), []
+    chain, guesses = read_chain(source, dt), []
     for spikes in batches:
         inputs = spikes.transpose(1, 0, 4, 2, 3).reshape(spikes.shape[1], len(spikes), *chain.shape)
         guesses.append(run_chain(chain, inputs, subtract).sum(axis=0).reshape(len(spikes), -1).argmax(axis=1))

@@ -49,4 +49,5 @@ class TrainingSettings(ClassifierSettings, Settings):
     validation: float = Field(
         0, ge=0, lt=1, description="A share of the training data to score each epoch on."
     )
+    dt: float | None = Field(None, gt=0, description="The step in seconds of a .nir file given as --init.")
     split_seed: int = Field(0, ge=0, description="Seeds which samples are held out.")

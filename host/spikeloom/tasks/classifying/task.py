@@ -32,7 +32,16 @@ class ClassifyingTask(Task[S]):
     recipes = SpikeBP.recipes  # another rule brings its own
     score = Score("test_accuracy", "Test accuracy", "{:.2%}")
     curve = Score("train_accuracy", "Accuracy", "{:.1%}")
-    flags: ClassVar[tuple[str, ...]] = ("data", "test_data", "rule", "net", "time_steps", "epochs", "limit")
+    flags: ClassVar[tuple[str, ...]] = (
+        "data",
+        "test_data",
+        "rule",
+        "net",
+        "time_steps",
+        "epochs",
+        "limit",
+        "dt",
+    )
     network_settings: ClassVar[tuple[str, ...]] = (
         "rule",
         "net",
@@ -41,7 +50,14 @@ class ClassifyingTask(Task[S]):
         "negative_spikes",
         "reset",
     )
-    eval_settings: ClassVar[tuple[str, ...]] = ("data", "limit", "time_steps", "negative_spikes", "reset")
+    eval_settings: ClassVar[tuple[str, ...]] = (
+        "data",
+        "limit",
+        "time_steps",
+        "negative_spikes",
+        "reset",
+        "dt",
+    )
 
     description: Description  # as far as it has been chosen
     columns: list[str] | None = None  # a table's features
@@ -119,7 +135,9 @@ class ClassifyingTask(Task[S]):
         if stored is None and len(classes) < 2:
             raise InputError(f"{self.settings.data} has only the class '{classes[0]}'. Give two or more.")
         is_foreign = bool(stored and stored.imported and stored.imported.foreign)
-        if stored and not (is_foreign and len(classes) == len(stored.classes)):
+        if stored and is_foreign and len(classes) == len(stored.classes):
+            classes = samples.classes_as_others_sort_them
+        elif stored:
             classes = stored.classes
         self.imported = stored and stored.imported
         chosen: dict = {
@@ -217,12 +235,13 @@ class ClassifyingTask(Task[S]):
         if isinstance(rule, LayeredRule):
             yield from figures.raster(rule, tensors, sample[0], self.spikes(sample)[0])
 
-    def nir_accuracy(self, graph: Any, *, subtract: bool = False) -> float:
+    def nir_accuracy(self, graph: Any, *, subtract: bool = False, dt: float | None = None) -> float:
         """Of a NIR graph or file on the test samples' spikes, by NIR's equations in floating point."""
         from spikeloom.formats.nir.reference import classify
 
         parts = np.array_split(self.test_samples, -(-len(self.test_samples) // 64))
-        return float(np.mean(classify(graph, map(self.spikes, parts), subtract=subtract) == self.test.labels))
+        guesses = classify(graph, map(self.spikes, parts), subtract=subtract, dt=dt)
+        return float(np.mean(guesses == self.test.labels))
 
     def _prepare_learning(self, train: Samples) -> None:
         settings, held = self.settings, None
@@ -251,7 +270,9 @@ class ClassifyingTask(Task[S]):
     def _compare_with_import(self) -> float | None:
         if not (self.origin and self.imported and self.imported.path):
             return None
-        before = self.nir_accuracy(self.imported.path, subtract=self.settings.reset == "subtract")
+        before = self.nir_accuracy(
+            self.imported.path, subtract=self.settings.reset == "subtract", dt=self.imported.dt
+        )
         if self.learning:
             self.load(self.origin.tensors)
             after = self.test.accuracy()

@@ -50,9 +50,9 @@ def frozen_steps(pilot: Pilot, world: LaneKeeping, lane: Lane) -> Iterator[dict[
             return
 
 
-def drive_lap(pilot: Pilot, world: LaneKeeping, lane: Lane) -> Lap:
+def drive_lap(pilot: Pilot, world: LaneKeeping, lane: Lane, title: str = "") -> Lap:
     rows = []
-    with Progress(f"{lane} lap", int(world.track.length), unit="metre") as bar:
+    with Progress(title or f"{lane} lap", int(world.track.length), unit="metre") as bar:
         for info in frozen_steps(pilot, world, lane):
             rows.append((info["x"], info["y"], info["progress"], info["offset"]))
             if world.track.length > LONG_LAP:

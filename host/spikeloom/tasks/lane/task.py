@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import Any, ClassVar
 
 import numpy as np
@@ -114,9 +115,9 @@ class LaneTask(Task[LaneSettings]):
         """Put the neurons at rest, so that a lap depends on the weights and the seed alone."""
         self.pilot.rest(self.rng(_SCORING))
 
-    def drive(self, lane: Lane) -> Lap:
+    def drive(self, lane: Lane, title: str = "") -> Lap:
         self.start_scoring()
-        return drive_lap(self.pilot, self.world, lane)
+        return drive_lap(self.pilot, self.world, lane, title)
 
     def evaluate(self) -> Evaluation:
         laps = [self.drive(lane) for lane in self.lanes]
@@ -156,7 +157,7 @@ class LaneTask(Task[LaneSettings]):
             yield pictures.offsets(self.world.track, {"R-STDP": laps[0], "Braitenberg": self._baseline_lap()})
 
     def _baseline_lap(self) -> Lap:
-        """The baseline on the same road. Its program replaces this task's on the engine."""
+        """The baseline on the same road."""
         road = self.settings.model_dump(include={"seed", "scenario"})
         baseline = LaneTask(LaneSettings(**RECIPES["braitenberg"], **road), self.device, learning=False)
         baseline.prepare()
@@ -164,7 +165,8 @@ class LaneTask(Task[LaneSettings]):
             self.world.scenario, self.world.track, exit_offset=baseline.world.exit_offset
         )
         baseline.chip.load(baseline.initial_tensors())
-        return baseline.drive(self.lanes[0])
+        with closing(baseline.chip):
+            return baseline.drive(self.lanes[0], "baseline lap")
 
 
 def braitenberg_weights(columns: int) -> np.ndarray:
