@@ -24,12 +24,12 @@ HEADING = "# Format 1. The files that Spikeloom wrote here, and may replace. A n
 ANY, GONE = "*", "-"  # in place of a hash: the file is ours whatever it holds; it is ours no more
 
 
-def recorded(folder: Path, *also: str) -> dict[str, str]:
-    """The hash of each of our files, by name. With no record they are told by their contents, `also` too."""
+def recorded(folder: Path) -> dict[str, str]:
+    """The hash of each of our files, by name. With no record they are told by their contents."""
     try:
         text = (folder / RECORD).read_text("ascii", "replace")
     except (FileNotFoundError, NotADirectoryError):
-        fixed, changing = unrecorded.recognise(folder, also)
+        fixed, changing = unrecorded.recognise(folder)
         return {name: digest(folder / name) for name in fixed} | dict.fromkeys(changing, ANY)
     lines = re.findall(r"(?m)^([0-9a-f]{64}|[*-]) (\S+)$", text)
     hashes = {unquote(name, errors="surrogateescape"): value for value, name in lines}
@@ -41,12 +41,12 @@ def recorded(folder: Path, *also: str) -> dict[str, str]:
 
 def is_foreign(path: Path) -> bool:
     """Whether something is there that we did not write."""
-    return os.path.lexists(path) and path.name not in recorded(path.parent, path.name)
+    return os.path.lexists(path) and path.name not in recorded(path.parent)
 
 
 def is_users(path: Path) -> bool:
     """Whether something is there that we did not write, or that has been edited since."""
-    expected = recorded(path.parent, path.name).get(path.name)
+    expected = recorded(path.parent).get(path.name)
     return os.path.lexists(path) and expected != ANY and not (expected and expected == digest(path))
 
 

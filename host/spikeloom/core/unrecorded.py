@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 HEAD_BYTES = 1 << 14
@@ -25,7 +25,7 @@ MARKS = {
     "sweep.json": rb'\A\{\s+"format": 1,\s+"runs": \{',
     "trajectories.csv": rb"\A\W*episode\W+step\W+x\W+y",
 }
-ANYWHERE = ("report.html", "energy.csv", "energy.md", "scores.json")
+PAGES = (".html", ".htm", ".md")
 JOURNAL, CHECKPOINT = "metrics.journal", "checkpoint.safetensors"
 BUILD = ("build.json", "build.tcl", "settings.tcl", "spikeloom.v", "spikeloom.xdc")
 VIVADO = ("spikeloom.bit", "spikeloom.hwh", "failure.txt", "build.log", "project", "reports")
@@ -35,17 +35,21 @@ def bears_mark(path: Path) -> bool:
     mark = MARKS.get(path.name, MARKS.get(path.suffix.lower()))
     if not (mark and path.is_file()):
         return False
-    with path.open("rb") as stream:
+    with suppress(PermissionError), path.open("rb") as stream:
         return bool(re.search(mark, stream.read(HEAD_BYTES)))
+    return False
 
 
-def recognise(folder: Path, also: Iterable[str]) -> tuple[list[str], list[str]]:
-    """Our files that are written whole, and those that change. `also` may be reports or energy tables."""
+def recognise(folder: Path) -> tuple[list[str], list[str]]:
+    """Our files that are written whole, and those that change."""
 
     def marked(*names: str) -> list[str]:
         return [name for name in names if bears_mark(folder / name)]
 
-    fixed = marked(*ANYWHERE, *(name for name in also if name not in MARKS and name != CHECKPOINT))
+    # Reports and energy tables may have any name. A table's CSV goes with its Markdown.
+    pages = (path.name for path in folder.glob("*") if path.suffix.lower() in PAGES)
+    fixed = marked("scores.json", "energy.csv", *pages)
+    fixed += marked(*(f"{name[:-3]}.csv" for name in fixed if name.endswith(".md")))
     changing = marked(CHECKPOINT, "sweep.json")
     if (folder / JOURNAL).is_file():
         fixed += ["config.toml", "summary.json", *_pictures(folder), *marked("trajectories.csv", "drive.gif")]

@@ -167,7 +167,9 @@ def test_without_a_record_every_file_of_ours_is_told_by_its_contents():
     spikeloom.animate(run)
     spikeloom.measure_energy(run, samples=10)
     spikeloom.evaluate(run, out="scores")
-    for folder in map(Path, ("run", "scores")):
+    spikeloom.measure_energy(run, samples=10, out="tables/lane.csv")
+    spikeloom.report(run, out="tables/both.HTM")
+    for folder in map(Path, ("run", "scores", "tables")):
         written = ownership.recorded(folder)
         (folder / RECORD).unlink()
         assert ownership.recorded(folder) == written and written.keys() == contents(folder).keys()
