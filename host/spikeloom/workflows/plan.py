@@ -13,6 +13,7 @@ from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike, read_toml
 from spikeloom.core.settings import assignment, flattened, merged, nearest, spelled, validated
+from spikeloom.data import kept
 from spikeloom.runs.settings import NameOrPath, Settings
 from spikeloom.runs.task import Task
 from spikeloom.workflows.catalog import BUILT_IN, TaskLike, find_task, source_of
@@ -102,4 +103,4 @@ def _read_config(task: type[Task], path: Path) -> dict[str, Any]:
         is_path = isinstance(value, str) and value.lower() not in path_settings(task)[key].names
         if is_path and (path.parent / value).exists():
             values[key] = path.parent / value
-    return values
+    return values | kept.located(values, path.parent)

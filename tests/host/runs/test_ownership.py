@@ -254,9 +254,10 @@ def test_arrays_go_with_their_run_and_stay_nowhere_else(leftovers):
         spikeloom.train("images", "bad", data=(X, Y[:5]), **SMALL)
     assert contents(moved) == before and not leftovers() and not Path("bad").exists()
 
-    copy = spikeloom.train("images", "copy", config="moved/config.toml", report=False)
-    spikeloom.train("images", "moved", data=(X[:30], Y[:30]), overwrite=True, **SMALL)
-    assert len(list(Path("moved").glob("*.npz"))) == 1 and not Path("moved", file.name).exists()
+    moved.path.rename("again")
+    copy = spikeloom.train("images", "copy", config="again/config.toml", report=False)
+    spikeloom.train("images", "again", data=(X[:30], Y[:30]), overwrite=True, **SMALL)
+    assert len(list(Path("again").glob("*.npz"))) == 1 and not Path("again", file.name).exists()
     assert spikeloom.evaluate(copy)["test_accuracy"] == whole.summary["test_accuracy"]
 
 
