@@ -4,7 +4,8 @@ A section is its length, its bytes and a CRC-32 that runs on from the section be
 
     description   JSON for the firmware: engine, lanes, calls, classes, and each tensor's chunks
     origin        JSON for the PC: task, settings and facts
-    scaling       offsets and then gains, as doubles: one for each input, channel or all, or none
+    scaling       offsets and then gains, as doubles: one for each input, channel or all, or none.
+                  In format 2, a table's code instead: see features.py
     boot          one section for each packet that loads the program
     places        one for each chunk: where its words go in the tensor, as deflated differences
     state         JSON: what the board changes, apart from the tensors
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
 MARK = b"\x89LOOM\r\n\x1a"  # as in PNG, a copy made as text would change it
-FORMAT = 1
+PLAIN_FORMAT, TABLE_FORMAT = 1, 2  # a file has the lowest that can hold it
 MAX_SECTION_BYTES = 1 << 20
 _PACKING_ERROR = getattr(struct, "error", ValueError)  # MicroPython has none of its own
 # What using JSON of the wrong shape can raise.
@@ -48,10 +49,11 @@ class SectionReader:
             raise ModelFileError(
                 f"{name} is not a .loom file. Make one with `spikeloom export RUN FILE.loom`."
             )
-        found = self._number()
-        if found != FORMAT:
+        self.format = self._number()
+        if not PLAIN_FORMAT <= self.format <= TABLE_FORMAT:
             raise ModelFileError(
-                f"{name} has .loom format {found}; this release reads {FORMAT}. Upgrade Spikeloom."
+                f"{name} has .loom format {self.format}; this release reads up to {TABLE_FORMAT}. "
+                "Upgrade Spikeloom."
             )
 
     def read(self) -> bytes:
@@ -84,9 +86,9 @@ class SectionReader:
 class SectionWriter:
     """Writes sections in order."""
 
-    def __init__(self, file: "BinaryIO") -> None:
+    def __init__(self, file: "BinaryIO", number: int = PLAIN_FORMAT) -> None:
         self._file, self._check = file, 0
-        self._put(MARK + struct.pack("<I", FORMAT))
+        self._put(MARK + struct.pack("<I", number))
 
     def write(self, data: "bytes | memoryview") -> None:
         """Add a section."""

@@ -80,7 +80,7 @@ class Model:
         partial = path + ".partial"  # one name, so that power cuts do not pile them up
         try:
             with open(partial, "wb") as file:
-                self._write(SectionWriter(file))
+                self._write(SectionWriter(file, self._format))
                 file.flush()  # MicroPython's also syncs
                 if hasattr(os, "fsync"):
                     os.fsync(file.fileno())
@@ -108,6 +108,7 @@ class Model:
         self.close()
 
     def _read_description(self, sections: SectionReader) -> "dict[str, int]":
+        self._format = sections.format
         self._unchanging = [sections.read() for _ in range(3)]
         try:
             description = json.loads(self._unchanging[0])
@@ -119,7 +120,8 @@ class Model:
             self.classes = list(description["classes"])
             self._scores = f"<{len(self.classes)}i"
             self._reply_words = int(call["reply_words"])
-            self._sample = SamplePacket(call, self._unchanging[2])
+            self._sample = SamplePacket(call, self._unchanging[2], description.get("categorical"))
+            self.columns = description.get("columns")  # the names of a table's features, in a sample's order
             self.inputs = self._sample.inputs
             self._chunks = [
                 (_packet(chunk["load"]), _packet(chunk["save"]), int(chunk["words"]))

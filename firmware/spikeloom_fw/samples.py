@@ -4,19 +4,23 @@ import math
 import struct
 from array import array
 
+from .features import FULL, FeatureCode
 from .words import words_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-FULL = 255
-
 
 class SamplePacket:
-    """`call` is the file's description; `scaling` holds any offsets and then the gains, as doubles."""
+    """`call` is the file's description; `scaling` holds any offsets and then the gains, as doubles.
 
-    def __init__(self, call: "dict[str, Any]", scaling: bytes) -> None:
+    For a table, `categorical` says which features are categories, and `scaling` holds their code.
+    """
+
+    def __init__(
+        self, call: "dict[str, Any]", scaling: bytes, categorical: "list[bool] | None" = None
+    ) -> None:
         self._call = call
         self._buffer = bytearray(4 * call["words"])
         self.view = memoryview(self._buffer)
@@ -24,6 +28,11 @@ class SamplePacket:
         self._runs = [self.view[start : start + count] for start, count in call["input_runs"]]
         self.inputs = sum(len(run) for run in self._runs)
         self._intensities = memoryview(bytearray(self.inputs))
+        self._code = FeatureCode(categorical, scaling) if categorical else None
+        if categorical:
+            if len(scaling) // 24 > self.inputs:
+                raise ValueError("the code does not fit the inputs")
+            self.inputs, scaling = len(categorical), b""
         pairs = len(scaling) // 16
         numbers = struct.unpack(f"<{2 * pairs}d", scaling)
         self._offsets, self._gains = array("d", numbers[:pairs]), array("d", numbers[pairs:])
@@ -58,14 +67,17 @@ class SamplePacket:
         self._words[self._call["label_word"]] = 0
 
     def fill(self, sample: "Any") -> None:
-        """Scale a sample into the packet. It is bytes, a NumPy array, or numbers in lists of any depth."""
+        """Scale a sample into the packet. It is bytes, a NumPy array, or values in lists of any depth."""
         if hasattr(sample, "ravel"):
             sample = sample.tobytes() if sample.dtype == "uint8" else sample.ravel().tolist()
         while len(sample) and isinstance(sample[0], (list, tuple)):
             sample = [value for row in sample for value in row]
         if len(sample) != self.inputs:
             raise ValueError(f"This model takes one sample of {self.inputs} values, not {len(sample)}.")
-        if self._as_they_stand and isinstance(sample, (bytes, bytearray)):
+        if self._code:
+            intensities = self._intensities
+            self._code.encode(sample, intensities)
+        elif self._as_they_stand and isinstance(sample, (bytes, bytearray)):
             intensities = memoryview(sample)
         else:
             intensities = self._scaled(sample) if len(self._gains) else self._checked(sample)

@@ -6,24 +6,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spikeloom.design.catalog import RuleLike
+from spikeloom.design.drawing import table_epochs
 from spikeloom.models.classifier import Classifier
 from spikeloom.models.epochs import Epochs
 
 SHARPNESS = 6  # of the softmax over scores that lie near 0 and 1
+ANY_CELLS = {"dtype": None, "ensure_all_finite": "allow-nan"}
 
 
 class SpikingClassifier(ClassifierMixin, BaseEstimator):
-    """Rows of features, learnt on the engine. Once fitted, `model_` is its `Classifier`.
+    """Rows of numbers, words and missing cells, learnt on the engine. `model_` is its `Classifier`.
 
     Args:
         net: The hidden layers, such as "192-128". Default: one that fits.
         rule: A rule's name, its class, or the Python file that defines it.
-        epochs: The passes that `fit` makes. Default: 30, or 100 for fewer than 5,000 samples.
+        epochs: The passes that `fit` makes. Each shows every class equally often. Default: from the data.
         time_steps: The steps for each sample. Default: the recipe's.
         rate: Multiplies every layer's learning rate.
         device: `twin`, `rtl`, `tcp://HOST` or `serial://PORT`.
@@ -56,18 +58,18 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         if self.epochs is not None and not (isinstance(self.epochs, int | np.integer) and self.epochs > 0):
             raise ValueError(f"epochs is a whole number of at least 1, not {self.epochs!r}.")
         rows, labels = self._checked(X, y, reset=True)
-        model, classes = self._new_model(rows, labels)
-        count = self.epochs or model.rule.recipes[model.settings.recipe].get("epochs")
-        epochs = Epochs(
-            model, model.description.preprocessor.batch(rows)[0], classes.searchsorted(labels), count
-        )
+        model, classes = self._new_model(rows, labels, example_labels=labels)
+        numbers = classes.searchsorted(labels)
+        drawn, count = table_epochs(numbers)
+        count = self.epochs or model.rule.recipes[model.settings.recipe].get("epochs", count)
+        epochs = Epochs(model, model.description.preprocessor.batch(rows[drawn])[0], numbers[drawn], count)
         while model.learned < epochs.total:
             epochs.learn(model.learned, epochs.size)
         self.model_, self.classes_ = model, classes
         return self
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """Learn these samples once, in order. The first call's samples also fit the scaling.
+        """Learn these samples once, in order. The first call's samples also fit the features' code.
 
         Args:
             X: A row of features for each sample.
@@ -101,18 +103,23 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
             X: A row of features for each.
         """
         check_is_fitted(self)
-        rows = validate_data(self, X, reset=False, dtype=np.float64)
+        rows = validate_data(self, X, reset=False, **ANY_CELLS)
         return softmax(SHARPNESS * self.model_.scores(rows), axis=1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
     def _checked(self, X: ArrayLike, y: ArrayLike, *, reset: bool) -> tuple[np.ndarray, np.ndarray]:
-        rows, labels = validate_data(self, X, y, reset=reset, dtype=np.float64)
+        rows, labels = validate_data(self, X, y, reset=reset, **ANY_CELLS)
         check_classification_targets(labels)
         return rows, labels
 
-    def _new_model(self, rows: np.ndarray, labels: ArrayLike) -> tuple[Classifier, np.ndarray]:
+    def _new_model(self, rows: np.ndarray, labels: ArrayLike, **more: Any) -> tuple[Classifier, np.ndarray]:
         if len(classes := unique_labels(labels)) < 2:
             raise ValueError(f"There is only one class, {classes[0]}. Give two or more.")
         seed = self.random_state
@@ -120,4 +127,5 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
             seed = check_random_state(seed).randint(1 << 31)
         settings = {"rule": self.rule, "seed": int(seed), "rate": self.rate, **(self.settings or {})}
         settings |= {} if self.time_steps is None else {"time_steps": self.time_steps}
-        return Classifier(rows.shape[1], classes, self.net, self.device, examples=rows, **settings), classes
+        settings |= {"examples": rows, **more}
+        return Classifier(rows.shape[1], classes, self.net, self.device, **settings), classes

@@ -80,11 +80,14 @@ def folder(tmp_path_factory):
     for label in "ab":
         for number in range(5):
             for name, side in ("wide", 11_000), ("wider", 20_000):
-                hollow(folder / name / label / f"{number}.pgm", f"P5 {side} {side} 255\n".encode())
-            hollow(folder / f"nmnist/{label}/{number}.bin")
+                hollow(
+                    folder / name / label / f"{number}.pgm", f"P5 {side} {side} 255\n{label}{number}".encode()
+                )
+            hollow(folder / f"nmnist/{label}/{number}.bin", f"{label}{number}".encode())
             for name, events in ("arrays", 2 * limits.EVENTS_IN_MEMORY), ("few", 9):
                 (folder / name / label).mkdir(parents=True, exist_ok=True)
-                np.lib.format.open_memmap(folder / name / label / f"{number}.npy", "w+", EVENT, (events,))
+                path = folder / name / label / f"{number}.npy"
+                np.lib.format.open_memmap(path, "w+", EVENT, (events,))["x"][0] = number + 5 * (label == "b")
     return folder
 
 

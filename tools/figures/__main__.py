@@ -13,6 +13,7 @@ TOPICS = {
     "spike_bp": "spike-bp.md",
     "speed": "speed.md",
     "images": "images.md",
+    "tables": "tables.md",
     "events": "events.md",
     "nir": "nir.md",
     "maze": "maze.md",

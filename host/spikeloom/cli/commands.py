@@ -141,15 +141,22 @@ def setup(call: Call) -> None:
 def print_values(values: Mapping[str, Any]) -> None:
     width = max(map(len, values))
     for key, value in values.items():
-        rounded = float(f"{value:.6g}") if isinstance(value, float) else value
-        print(f"{key:<{width}}  {value if isinstance(value, str) else json_module.dumps(rounded)}")
+        print(f"{key:<{width}}  {_shown(value)}")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_shown(each)}" for key, each in value.items())
+    rounded = float(f"{value:.6g}") if isinstance(value, float) else value
+    return value if isinstance(value, str) else json_module.dumps(rounded, ensure_ascii=False)
 
 
 def print_run(run: "spikeloom.Run") -> None:
     from spikeloom.power import describe
 
     summary = run.summary
-    values = {key: summary[key] for key in (*summary["results"], "backend", "weights_sha256")}
+    keys = ("headline", *summary["results"], "backend", "weights_sha256")
+    values = {key: summary[key] for key in keys if key in summary}
     if summary["energy"]:
         values["energy"] = describe(summary["energy"])
     print_values(values | {"run": str(run.path)})

@@ -67,7 +67,8 @@ def find_splits(path: Path) -> Splits:
         name, labels = names[split], find(arrays, LABEL_NAMES, split)
         if name is None or labels is None:
             refuse()
-        return Samples.labelled(numeric(arrays[name], path), arrays[labels], path)
+        values = arrays[name]  # rows of features may hold words and missing cells
+        return Samples.labelled(values if values.ndim == 2 else numeric(values, path), arrays[labels], path)
 
     # Samples under a name that says nothing may be the training set, or the test set.
     like = arrays[names[first] or refuse()]

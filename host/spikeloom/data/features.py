@@ -1,88 +1,257 @@
-"""Sensor features: a CSV table with a column of labels."""
+"""Rows of features, from a table or an array: which column holds the classes, and which are features."""
 
+import math
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
 from spikeloom.core.errors import InputError
-from spikeloom.core.progress import say
 from spikeloom.data import limits
+from spikeloom.data.bookkeeping import survey_columns
+from spikeloom.data.cells import Column, as_numbers, is_number
 from spikeloom.data.samples import Samples, class_key
+from spikeloom.data.schema import NOTHING, Expected, Schema
 from spikeloom.data.table import Table
 
-LABEL_NAMES = ("label", "labels", "class", "target", "category", "class_label", "class_name")
-MOST_TEXT_COLUMNS = 16  # that are searched for the classes; each costs a pass over the table
-NOT_A_FEATURE = re.compile(r"id|index|idx|unnamed_0|row|(sample|row)_(id|no|number)|timestamp")
+LABEL_NAMES = ("label", "labels", "class", "target", "class_label", "class_name")
+NO_LABEL = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "?")
+FEW_CLASSES = 20  # more numbers than this are classes only if they count from 0 or 1
+PIXEL_ROW = 256  # so many bytes or more, up to the brightest, are a flattened picture
 
 
-def read_features(path: Path, label: str | None = None, columns: list[str] | None = None) -> Samples:
-    """`label` is a column's name or its number from 1. `columns` are the features that a network expects."""
-    table = Table(path, [*LABEL_NAMES, *(columns or ()), *([label] if label and not label.isdigit() else ())])
-    label_column = _label_column(table, label)
-    chosen = _feature_columns(table, label_column, columns)
-    samples = Samples.labelled(table.numbers(chosen), table.text(label_column), path)
-    return replace(samples, columns=[table.names[n] for n in chosen] if table.names else None)
-
-
-def read_unlabelled(path: Path, count: int, label: str | None, columns: list[str] | None) -> np.ndarray:
-    """The `count` features of each row, whether or not the table has labels too."""
-    table = Table(path, [*LABEL_NAMES, *(columns or ())])
-    chosen = _feature_columns(table, table.find(*LABEL_NAMES), columns)
-    if len(chosen) == count + 1:
-        chosen = _feature_columns(table, _label_column(table, label), columns)
-    return table.numbers(chosen)
-
-
-def _feature_columns(table: Table, label_column: int | None, expected: list[str] | None) -> list[int]:
-    if expected and table.names:
-        if missing := [name for name in expected if name not in table.names]:
-            raise InputError(
-                f"{table.path} has no column '{missing[0]}', which the network learnt from. Add it."
-            )
-        return [table.find(name) or 0 for name in expected]
-    names = table.names or [f"column {n + 1}" for n in range(table.width)]
-    others = [n for n in range(table.width) if n != label_column]
-    # pandas writes its row numbers in a first column with no name.
-    chosen = [
-        n for n in others if table.holds_numbers(n) and not NOT_A_FEATURE.fullmatch(names[n] or "index")
-    ]
+def read_features(path: Path, expected: Expected = NOTHING) -> Samples:
+    """The labelled rows of a CSV table."""
+    table, schema = _open(path, expected), expected.schema
+    named = {_column(table, name, "--ignore"): "--ignore" for name in expected.ignore}
+    group = None if expected.group is None else _column(table, expected.group, "--group")
+    named |= {} if group is None else {group: "--group"}
+    label = _named_label(table, expected)
+    others = [n for n in range(table.width) if n != label]
+    columns = dict(zip(others, table.columns(others), strict=True))
+    if label is None:
+        label = _only_label(table, {n: columns[n] for n in others if n not in named}, expected.pixels)
+        del columns[label]
+    if label in named:
+        raise InputError(f"{table.title(label)} holds the classes, so it cannot be given to {named[label]}.")
+    samples = _labels(table, label, expected.any_classes or schema is not None)
+    chosen = _find_features(table, schema, label) if schema else []
+    kept = {*chosen, *(_column(table, name, "--keep") for name in expected.keep)}
+    if schema and (clash := kept & named.keys()):
+        raise InputError(f"The network learnt from {table.title(min(clash))}, so it must stay a feature.")
+    values = {n: column.numbers for n, column in columns.items()}
+    clocks = {n: _times(table, n) for n, column in columns.items() if column.is_time and n not in kept}
+    categorical = {n for n, column in columns.items() if column.is_category}
+    titles = [*map(table.title, range(table.width))]
+    named |= {} if schema is None else {n: "new" for n in columns if n not in kept | named.keys()}
+    survey = survey_columns(values, categorical, samples.labels, titles, named, kept, clocks)
+    if schema is None:
+        chosen = [n for n in columns if n not in survey.left_out]
+        schema = Schema(
+            categorical=[n in categorical for n in chosen],
+            names=[table.names[n] for n in chosen] if table.names else None,
+            positions=chosen,
+            width=table.width,
+            label=label,
+            label_name=table.names[label] if table.names else None,
+            left_out={titles[n]: why for n, why in sorted(survey.left_out.items())},
+        )
     if not chosen:
-        raise InputError(f"{table.path} has no column of numbers to learn from. Add the features.")
-    if left_out := [names[n] or f"column {n + 1}" for n in sorted({*others} - {*chosen})]:
-        say(f"Not features, being text, empty or row numbers: {', '.join(left_out)}.")
+        raise InputError(f"{path} has no column to learn from. Add features, or name some with --keep.")
+    group = survey.group if group is None else group
+    groups = None if group is None else _groups(table, group)
+    items = _stacked([columns[n] for n in chosen], schema)
+    grouped_by = None if group is None else titles[group]
+    return replace(
+        samples, items=items, schema=schema, times=survey.times, groups=groups, grouped_by=grouped_by
+    )
+
+
+def read_unlabelled(path: Path, expected: Expected) -> np.ndarray:
+    """The features of each row, whether or not the table has labels too."""
+    assert expected.schema
+    table = _open(path, expected)
+    return _stacked(table.columns(_find_features(table, expected.schema, None, expected)), expected.schema)
+
+
+def from_array(samples: Samples, where: object, expected: Expected) -> Samples:
+    """An array's samples, treated as a table's if they are rows of features."""
+    items, schema = samples.items, expected.schema
+    is_table = items.ndim == 2 and not expected.pixels and (schema or not are_pixels(items))
+    if expected.group is not None or (not is_table and (expected.ignore or expected.keep)):
+        raise InputError(f"{where} is no CSV table, so it has no columns for --group, --ignore or --keep.")
+    if not is_table:
+        return samples
+    if not (schema or expected.any_classes):
+        _refuse_quantity(samples.classes, len(samples), f"The labels of {where}")
+    if schema:
+        return replace(samples, items=rows_for(schema, items, where), schema=schema)
+    items, kinds = as_numbers(items, where)
+    titles = [f"column {n + 1}" for n in range(items.shape[1])]
+    named = {_position(name, len(titles), where, "--ignore"): "--ignore" for name in expected.ignore}
+    kept = {_position(name, len(titles), where, "--keep") for name in expected.keep}
+    values = {n: column.astype(float) for n, column in enumerate(items.T)}
+    survey = survey_columns(
+        values, {*np.flatnonzero(kinds).tolist()}, samples.labels, titles, named, kept, {}
+    )
+    if not (chosen := [n for n in values if n not in survey.left_out]):
+        raise InputError(f"{where} has no column to learn from. Add features, or name some with --keep.")
+    schema = Schema(
+        categorical=[kinds[n] for n in chosen],
+        positions=chosen,
+        width=len(titles),
+        left_out={titles[n]: why for n, why in sorted(survey.left_out.items())},
+    )
+    samples = replace(samples, items=items[:, chosen], schema=schema, times=survey.times)
+    if survey.group is None:
+        return samples
+    return replace(samples, groups=values[survey.group], grouped_by=titles[survey.group])
+
+
+def rows_for(schema: Schema, rows: np.ndarray, where: object) -> np.ndarray:
+    """The features in an array's rows, as numbers."""
+    rows = rows.reshape(len(rows), math.prod(rows.shape[1:]))
+    if (chosen := schema.pick(rows.shape[1])) is None:
+        raise InputError(
+            f"{where} has {rows.shape[1]:,} values a sample, but the network takes "
+            f"{len(schema.categorical):,}. Give it data like that which it learnt from."
+        )
+    return as_numbers(rows if len(chosen) == rows.shape[1] else rows[:, chosen], where, schema.categorical)[0]
+
+
+def are_pixels(rows: np.ndarray) -> bool:
+    return rows.dtype == np.uint8 and rows.shape[1] >= PIXEL_ROW and rows.max() >= 128
+
+
+def _open(path: Path, expected: Expected) -> Table:
+    schema = expected.schema
+    given = (expected.label, expected.group, *expected.ignore, *expected.keep)
+    known = [*LABEL_NAMES, *(name for name in given if name and not name.isdecimal())]
+    return Table(path, known, header=schema.names if schema else None)
+
+
+def _stacked(columns: Sequence[Column], schema: Schema) -> np.ndarray:
+    pairs = zip(columns, schema.categorical, strict=True)
+    return np.column_stack([column.values(is_category=kind) for column, kind in pairs])
+
+
+def _find_features(
+    table: Table, schema: Schema, label: int | None, expected: Expected = NOTHING
+) -> list[int]:
+    """By name if both tables have a header, and else by position."""
+    if schema.names and table.names:
+        found = table.match(schema.names)
+        if None in found:
+            missing = schema.names[found.index(None)]
+            raise InputError(
+                f"{table.path} has no column '{missing}', which the network learnt from. Add it."
+            )
+        return [n for n in found if n is not None]
+    if label is not None and not schema.positions:
+        chosen = None
+    elif (chosen := schema.pick(table.width)) and label not in chosen:
+        return chosen
+    label = _named_label(table, expected) if label is None else label
+    chosen = [n for n in range(table.width) if n != label and (schema.positions or table.holds_numbers(n))]
+    if label is None and len(chosen) == len(schema.categorical) + 1:
+        chosen.remove(_only_label(table, dict(zip(chosen, table.columns(chosen), strict=True)), True))
+    if len(chosen) != len(schema.categorical):
+        raise InputError(
+            f"{table.path} has {len(chosen):,} values a sample, but the network takes "
+            f"{len(schema.categorical):,}. Give it data like that which it learnt from."
+        )
     return chosen
 
 
-def _label_column(table: Table, label: str | None) -> int:
-    if label is not None:
-        column = table.find(label)
-        if column is None and label.isdecimal() and 1 <= int(label) <= table.width:
-            column = int(label) - 1
-        if column is None:
-            choices = ", ".join(table.names[:20]) or f"numbered 1 to {table.width}"
-            raise InputError(f"{table.path} has no column '{label}' for --label. Its columns are {choices}.")
+def _position(name: str, width: int, where: object, flag: str, names: Sequence[str] = ()) -> int:
+    if name.isdecimal() and 1 <= int(name[:9]) <= width:
+        return int(name) - 1
+    choices = ", ".join(filter(None, names[:20])) or f"numbered 1 to {width}"
+    raise InputError(f"{where} has no column '{name}' for {flag}. Its columns are {choices}.")
+
+
+def _column(table: Table, name: str, flag: str) -> int:
+    column = table.find(name)
+    return _position(name, table.width, table.path, flag, table.names) if column is None else column
+
+
+def _named_label(table: Table, expected: Expected) -> int | None:
+    schema = expected.schema
+    if expected.label is not None and (table.names or not schema or expected.label.isdecimal()):
+        return _column(table, expected.label, "--label")
+    if schema and schema.label_name and (column := table.find(schema.label_name)) is not None:
         return column
-    if (column := table.find(*LABEL_NAMES)) is not None:
-        return column
-    worded = [n for n in range(table.width) if not table.holds_numbers(n)]
-    text = [n for n in worded[:MOST_TEXT_COLUMNS] if _looks_like_classes(table, n)]
-    ends = (n for n in (table.width - 1, 0) if not text and _looks_like_classes(table, n))
-    column = text[0] if len(text) == 1 else next(ends, None)
-    if column is None:
+    if schema and not (table.names and schema.names) and table.width == schema.width:
+        return schema.label
+    found = {table.find(name) for name in LABEL_NAMES} - {None}
+    return found.pop() if len(found) == 1 else None
+
+
+def _only_label(table: Table, columns: Mapping[int, Column], at_an_end: bool) -> int:
+    """The one column that can hold classes. With no header, numbers in the middle are taken for features."""
+
+    def can_be(n: int, column: Column) -> bool:
+        if (at_an_end or not table.names) and not column.is_category and 0 < n < table.width - 1:
+            return False
+        found = np.unique(column.numbers)
+        most = limits.CLASSES if column.is_category or found[-1] <= len(found) or at_an_end else FEW_CLASSES
+        is_inner_count = len(found) > FEW_CLASSES and not column.is_category and 0 < n < table.width - 1
+        is_few = 2 <= len(found) <= min(len(column.numbers) // 2, most) and not is_inner_count
+        return is_few and not (found % 1).any() and not column.is_time
+
+    found = [n for n, column in columns.items() if can_be(n, column)]
+    if len(found) != 1:
+        some = f": it may be {' or '.join(map(table.title, found[-4:]))}" if found else ""
         raise InputError(
-            f"It is unclear which column of {table.path} holds the classes. Name it with --label."
+            f"It is unclear which column of {table.path} holds the classes{some}. Name it with --label."
         )
-    say(f"Taking the classes from column {table.names[column] if table.names else column + 1} (--label).")
-    return column
+    return found[0]
 
 
-def _looks_like_classes(table: Table, column: int) -> bool:
+def _labels(table: Table, column: int, any_classes: bool) -> Samples:
+    words, positions = table.text(column)
+    among_numbers = sum(map(is_number, words)) >= max(2, len(words) - 1)
+    for n, word in enumerate(words):
+        if word.casefold() in NO_LABEL or (among_numbers and word == "None"):
+            fault = f"holds {word!r}, which marks a missing label" if word else "is empty"
+            place = table.place(int(np.argmax(positions == n)), column)
+            raise InputError(f"{place} {fault}. Name its class, or delete the row.")
+    if not any_classes:
+        _refuse_quantity(words, len(positions), f"The labels in {table.title(column)} of {table.path}")
+    return Samples.coded(positions, words, positions, table.path)
+
+
+def _refuse_quantity(labels: Sequence[str], rows: int, what: str) -> None:
+    if not all(is_number(label) for label in labels[:1000]):
+        return
+    names = {class_key(label) for label in labels[: 10 * limits.CLASSES]}
+    are_whole = all(re.fullmatch(r"-?\d+(,\d{3})*", name) for name in names)
+    count_up = any(names == {*map(str, range(start, start + len(names)))} for start in (0, 1))
+    is_few = len(names) <= FEW_CLASSES and (are_whole or 3 * len(names) <= rows)
+    if not is_few and not (count_up and 5 * len(names) <= rows):
+        raise InputError(
+            f"{what} are {len(labels):,} different numbers: a quantity, which a classifier cannot learn. "
+            "Name a column of classes with --label or, if these are classes, add --mode classify."
+        )
+
+
+def _groups(table: Table, column: int) -> np.ndarray:
+    words, positions = table.text(column)
+    if "" in words:
+        place = table.place(int(np.argmax(positions == words.index(""))), column)
+        raise InputError(f"{place} is empty, so the row is in no group. Fill it in or delete the row.")
+    return np.unique([*map(class_key, words)], return_inverse=True)[1][positions]
+
+
+def _times(table: Table, column: int) -> np.ndarray | None:
+    """Seconds, from ISO dates. The order of other dates is ambiguous, so the rows' own order stands."""
+    words, positions = table.text(column)
     try:
-        cells = table.text(column)
-    except InputError:
-        return False
-    distinct = {class_key(cell) for cell in set(cells)}
-    has_fractions = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in distinct)
-    return 2 <= len(distinct) <= min(len(cells) // 2, limits.CLASSES) and not has_fractions
+        moments = (datetime.fromisoformat(word.replace("/", "-")) for word in words)
+        seconds = (moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments)
+        return np.fromiter(seconds, float)[positions]
+    except ValueError:
+        return None

@@ -1,7 +1,6 @@
 """How a network's input is made from users' samples. It is stored with the network."""
 
 import math
-from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -9,14 +8,18 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from spikeloom.core.errors import InputError
 from spikeloom.core.progress import say
-from spikeloom.data import pictures
+from spikeloom.data import coding, pictures
 from spikeloom.data.arrays import numeric
 from spikeloom.data.binning import Binning
-from spikeloom.data.samples import spread
-from spikeloom.data.scaling import FAINT, FITTED_SAMPLES, FULL, IDENTITY, Scaling, borders
+from spikeloom.data.cells import as_array
+from spikeloom.data.features import rows_for
+from spikeloom.data.samples import balanced, spread
+from spikeloom.data.scaling import FAINT, FITTED_SAMPLES, FULL, IDENTITY, Scaling, border, borders
+from spikeloom.data.schema import Schema
 
 PLAIN = 64  # a background below this intensity counts as empty
 REVERSED = 128  # and one from this intensity up is on the ink's side
+BRIGHT = 192
 
 
 class Preprocessor(BaseModel):
@@ -41,6 +44,10 @@ class Preprocessor(BaseModel):
         """One sample or several as a batch for packets, and whether it was one."""
         raise NotImplementedError
 
+    def unlike(self, values: np.ndarray, where: object) -> str | None:
+        """Why these samples are not like those that were learnt, if they are not."""
+        return None
+
     def activity(self, batch: np.ndarray | None) -> float:
         """The mean of input spikes in a step."""
         if batch is None:  # a guess: half of a few features spike, and an eighth of a picture's pixels
@@ -63,7 +70,7 @@ class EventPreprocessor(Preprocessor):
 
 
 class IntensityPreprocessor(Preprocessor):
-    """For pictures and features. With no scaling, it takes only `uint8` intensities."""
+    """For pictures, and numbers on a plain scale. With no scaling, it takes only `uint8` intensities."""
 
     scaling: Scaling | None = None
     columns: list[str] | None = None  # the names of a table's features
@@ -129,23 +136,41 @@ class IntensityPreprocessor(Preprocessor):
         return self._right_way_round(values) if is_files else values
 
     def intensities(self, values: np.ndarray, where: object) -> np.ndarray:
-        may_be_fractions = values.ndim == 4 and values.dtype.kind == "f" and values.size > 0
-        if may_be_fractions and max(map(abs, self.scale.gain)) < FAINT and 0 < abs(values).max() <= 1:
+        if self._are_faint_fractions(values):
             raise InputError(
                 f"{where} holds pictures from 0 to 1, which would all look alike to this network. "
                 "Give them in the units that it learnt, such as 0 to 255."
             )
         return self.scale(values)
 
-    def warnings(self, values: np.ndarray, where: object) -> Iterator[str]:
-        """A warning if these values are not on the scale of those that were learnt."""
+    def unlike(self, values: np.ndarray, where: object) -> str | None:
+        if self._are_faint_fractions(values):
+            return None  # no flag allows those: `intensities` refuses them
         if not self.scale.suits(values):
-            yield (
-                f"Warning: {where} holds values from {values.min():g} to {values.max():g}, "
+            return (
+                f"{where} holds values from {values.min():g} to {values.max():g}, "
                 "on another scale than the data that was learnt. Give it in the same units."
             )
-        elif count := np.count_nonzero(self._reversed(values)):
-            yield f"Warning: {count:,} of the pictures in {where} have another background than was learnt."
+        if count := np.count_nonzero(self._reversed(values)):
+            return (
+                f"{count:,} of the pictures in {where} have another background than was learnt. Reverse them."
+            )
+        return None
+
+    def may_be_reversed(self, values: np.ndarray) -> bool:
+        """Whether pictures have bright edges, where nothing is known of the background that was learnt."""
+        return (
+            values.ndim == 4 and not self.plain_background and self.scale(border(values)[None]).min() > BRIGHT
+        )
+
+    @property
+    def table(self) -> Schema:
+        """How it reads a table: as numbers alone."""
+        return Schema(categorical=[False] * self.inputs, names=self.columns)
+
+    def _are_faint_fractions(self, values: np.ndarray) -> bool:
+        may_be_fractions = values.ndim == 4 and values.dtype.kind == "f" and values.size > 0
+        return may_be_fractions and max(map(abs, self.scale.gain)) < FAINT and 0 < abs(values).max() <= 1
 
     def _backgrounds(self, pictures: np.ndarray) -> np.ndarray:
         """Each picture's median intensity on its edges, by channel."""
@@ -169,3 +194,61 @@ class IntensityPreprocessor(Preprocessor):
     def _learnt_from_fractions(self) -> bool:
         """Arrays often hold pictures from 0 to 1, and files hold the same pictures from 0 to 255."""
         return min(map(abs, self.scale.gain)) >= 0.99 * FULL
+
+
+class FeaturePreprocessor(Preprocessor):
+    """For a table's rows, which may hold words and missing cells. `shape` counts the inputs of their code."""
+
+    features: list[coding.Feature]
+    table: Schema
+
+    @model_validator(mode="after")
+    def _agrees_with_the_shape(self) -> Self:
+        inputs = max(1, sum(len(feature.inputs) for feature in self.features))
+        if self.shape != (inputs,) or len(self.features) != len(self.table.categorical):
+            raise ValueError("The features' code is for another shape")
+        return self
+
+    @classmethod
+    def fit(cls, values: np.ndarray, labels: np.ndarray | None, schema: Schema, room: int) -> Self:
+        """With at most `room` inputs. Given the rows' labels, a rare class shapes it as much as any."""
+        drawn = spread(values, FITTED_SAMPLES) if labels is None else values[balanced(labels, FITTED_SAMPLES)]
+        features = coding.fit(values, schema.categorical, drawn, room)
+        return cls(shape=(max(1, sum(len(f.inputs) for f in features)),), features=features, table=schema)
+
+    def batch(self, x: Any) -> tuple[np.ndarray, bool]:
+        names = self.table.names
+        if names and {*names} <= {*getattr(x, "columns", ())}:  # a data frame
+            x = x[names]
+        rows = as_array(x)
+        if rows.shape[:1] == (0,):
+            return np.empty((0, self.inputs), np.uint8), False
+        is_single = rows.ndim < 2
+        return self.intensities(self.values(rows.reshape(1, -1) if is_single else rows, "x"), "x"), is_single
+
+    def values(self, items: np.ndarray, where: object) -> np.ndarray:
+        """The features of each row, as numbers."""
+        return rows_for(self.table, items, where)
+
+    def intensities(self, values: np.ndarray, where: object) -> np.ndarray:
+        return coding.encode(self.features, values, self.inputs)
+
+    def unlike(self, values: np.ndarray, where: object) -> str | None:
+        some = spread(values, FITTED_SAMPLES).astype(float)
+        for n in coding.strange_features(self.features, some):
+            name = f"In {where}, " + (self.table.names[n] if self.table.names else f"feature {n + 1}")
+            if np.mean(np.isnan(some[:, n])) > 0.5:
+                return f"{name} is mostly missing, which it never was in the data learnt. Fill it in."
+            if not (knots := self.features[n].knots):
+                return f"{name} holds other categories than were learnt. Spell them as before."
+            return (
+                f"{name} runs from {np.nanmin(some[:, n]):g} to {np.nanmax(some[:, n]):g}, on another scale "
+                f"than the {knots[0]:g} to {knots[-1]:g} that were learnt. Give it in the same units."
+            )
+        return None
+
+
+def refuse_unlike(reason: str | None, *, allowed: bool) -> None:
+    """Stop at input that is unlike what was learnt, since the answers would mean nothing."""
+    if reason and not allowed:
+        raise InputError(f"{reason} To go on as it is, add --allow-unlike.")

@@ -9,15 +9,8 @@ import numpy as np
 
 from spikeloom.core.errors import InputError
 from spikeloom.data import arrays, features, idx
-from spikeloom.data.samples import Splits
-
-
-class Expected(NamedTuple):
-    """What a table's reader is told of the network."""
-
-    label: str | None = None  # the name or number of the column of classes
-    columns: list[str] | None = None  # the features that it learnt from
-    inputs: int = 0
+from spikeloom.data.samples import Samples, Splits
+from spikeloom.data.schema import Expected
 
 
 class Reader(NamedTuple):
@@ -25,13 +18,21 @@ class Reader(NamedTuple):
     values: Callable[[Path, Expected], np.ndarray]  # samples alone, to classify
 
 
+def _array_splits(path: Path, expected: Expected) -> Splits:
+    train, test = arrays.find_splits(path)
+
+    def rows(read: Callable[[], Samples]) -> Callable[[], Samples]:
+        return lambda: features.from_array(read(), path, expected)
+
+    return Splits(rows(train), test and rows(test))
+
+
 TABLE = Reader(
-    lambda path, known: Splits(lambda: features.read_features(path, known.label, known.columns)),
-    lambda path, known: features.read_unlabelled(path, known.inputs, known.label, known.columns),
+    lambda path, known: Splits(lambda: features.read_features(path, known)), features.read_unlabelled
 )
 READERS = {
     r"\.(csv|tsv|txt|data|[ct]sv\.gz)": TABLE,
-    r"\.np[yz]": Reader(lambda path, _: arrays.find_splits(path), lambda path, _: arrays.read_values(path)),
+    r"\.np[yz]": Reader(_array_splits, lambda path, _: arrays.read_values(path)),
     rf"({idx.IDX_NAME.pattern}).*": Reader(
         lambda path, _: Splits(lambda: idx.read_pair(path)), lambda path, _: idx.read_idx(path)
     ),

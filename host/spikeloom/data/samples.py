@@ -1,4 +1,4 @@
-"""Labelled samples of any kind, and how they are split."""
+"""Labelled samples of any kind."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from spikeloom.core.errors import InputError
 from spikeloom.data import limits
+from spikeloom.data.schema import Schema
 
 Label = bool | int | float | str
 
@@ -20,7 +21,10 @@ Label = bool | int | float | str
 def class_name(label: Any) -> str:
     """A label as text. Whole numbers lose the `.0` that spreadsheets and float arrays give them."""
     text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", text).strip())
+    text = unicodedata.normalize("NFC", text).strip()
+    if re.fullmatch(r"-?\d\.\d+e\+0\d", text) and float(text).is_integer():  # as numpy.savetxt writes them
+        return str(int(float(text)))
+    return re.sub(r"^(-?\d+)[.,](0{1,2}|0{4,})$", r"\1", text)  # 1,000 may be a thousand
 
 
 def class_key(label: Any) -> str:
@@ -63,8 +67,11 @@ class Samples:
     items: np.ndarray
     labels: np.ndarray  # positions in `classes`
     classes: list[str]
-    columns: list[str] | None = None  # the names of a table's features
+    schema: Schema | None = None  # of a table
     given: list[Label] | None = None  # the classes in their own type, where the labels had one
+    times: np.ndarray | None = None  # of a log: what puts its rows in order
+    groups: np.ndarray | None = None  # people or sessions, to be held out whole
+    grouped_by: str | None = None  # their column
 
     @classmethod
     def labelled(cls, items: np.ndarray, labels: Any, where: object) -> Samples:
@@ -81,17 +88,33 @@ class Samples:
             )
         if not len(labels):
             raise InputError(f"{where} holds no samples.")
-        if labels.dtype.kind == "f" and not np.isfinite(labels).all():
-            raise InputError(f"{where}: sample {np.isfinite(labels).argmin()} has no label. Give it one.")
-        labels = labels.astype(str) if labels.dtype == object else labels
-        found, positions, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        limits.check(len(found), limits.CLASSES, f"Classes in {where}", "Check that the labels are classes.")
-        names = [class_name(label) for label in found]
-        commonest_last = reversed(Counter(dict(zip(names, counts, strict=True))).most_common())
+        if labels.dtype.kind in "fOU":
+            is_missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else labels.astype(str) == "nan"
+            is_missing |= np.equal(labels, np.array(None)) if labels.dtype == object else False
+            if is_missing.any():
+                raise InputError(f"{where}: sample {is_missing.argmax()} has no label. Give it one.")
+        found, positions = np.unique(
+            labels.astype(str) if labels.dtype == object else labels, return_inverse=True
+        )
+        samples = cls.coded(items, found.tolist(), positions, where)
+        if not is_array or (found.dtype.kind == "f" and not (found % 1).any()):  # 1.0 is the class 1
+            return samples
+        typed = {class_name(label): plain_label(label) for label in found}
+        return replace(samples, given=[typed[name] for name in samples.classes])
+
+    @classmethod
+    def coded(cls, items: np.ndarray, labels: Sequence[Any], positions: np.ndarray, where: object) -> Samples:
+        """From the distinct labels, and each sample's position among them."""
+        limits.check(len(labels), limits.CLASSES, f"Classes in {where}", "Check that the labels are classes.")
+        names, counts = [*map(class_name, labels)], np.bincount(positions).tolist()
+        commonest_last = reversed(Counter(dict(sorted(zip(names, counts, strict=True)))).most_common())
         classes = sorted({class_key(name): name for name, _ in commonest_last}.values(), key=natural_order)
-        is_typed = is_array and not (found.dtype.kind == "f" and not (found % 1).any())  # 1.0 is the class 1
-        given = [plain_label(found[names.index(name)]) for name in classes] if is_typed else None
-        return cls(items, class_numbers(names, classes)[positions], classes, given=given)
+        return cls(items, class_numbers(names, classes)[positions], classes)
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The names of a table's features."""
+        return self.schema.names if self.schema else None
 
     @property
     def typed_classes(self) -> list[Label]:
@@ -109,7 +132,8 @@ class Samples:
         return len(self.labels)
 
     def take(self, positions: np.ndarray | slice) -> Samples:
-        return replace(self, items=self.items[positions], labels=self.labels[positions])
+        each = {key: getattr(self, key) for key in ("items", "labels", "times", "groups")}
+        return replace(self, **{key: values[positions] for key, values in each.items() if values is not None})
 
     def in_classes(self, classes: Sequence[Any]) -> Samples:
         """The same samples, with labels that count among a network's classes."""
@@ -117,27 +141,26 @@ class Samples:
         numbers = class_numbers([self.classes[n] for n in present], classes)
         return replace(self, labels=numbers[positions], classes=[*map(str, classes)], given=[*classes])
 
-    def first(self, count: int | None) -> Samples:
-        """The first samples; from each class in turn if they are stored class after class."""
+    def first(self, count: int | None, *, every_class: bool = True) -> Samples:
+        """The first samples; from each class in turn if classes come in long runs or one would lack."""
         if count is None or count >= len(self):
             return self
-        if np.count_nonzero(np.diff(self.labels)) >= len(self.classes):
+        shares = np.bincount(self.labels) / len(self)
+        is_mixed = np.mean(np.diff(self.labels) != 0) >= (1 - shares @ shares) / 2
+        is_lacking = len(np.unique(self.labels[:count])) < min(count, len(np.flatnonzero(shares)))
+        if is_mixed and not (every_class and is_lacking):
             return self.take(slice(count))
-        return self.take(np.argsort(_rank_in_class(self.labels), kind="stable")[:count])
-
-    def hold_out(self, share: float, seed: int) -> tuple[Samples, Samples]:
-        """The rest, and that share of each class. Every class keeps a sample to learn from."""
-        order = np.random.default_rng(seed).permutation(len(self))
-        sizes = np.bincount(self.labels)
-        wanted = np.minimum(np.maximum(np.rint(sizes * share), 1), sizes - 1)
-        held = np.empty(len(self), bool)
-        held[order] = _rank_in_class(self.labels[order]) < wanted[self.labels[order]]
-        if not held.any():
-            raise InputError("No class has two samples, so none can be held out for a test. Add samples.")
-        return self.take(~held), self.take(held)
+        return self.take(np.argsort(rank_in_class(self.labels), kind="stable")[:count])
 
 
-def _rank_in_class(labels: np.ndarray) -> np.ndarray:
+def balanced(labels: np.ndarray, count: int) -> np.ndarray:
+    """About `count` positions, as many of each class, repeating none before all of its class have come."""
+    rng, classes = np.random.default_rng(0), np.unique(labels)
+    each = -(-count // len(classes))
+    return np.concatenate([np.resize(rng.permutation(np.flatnonzero(labels == c)), each) for c in classes])
+
+
+def rank_in_class(labels: np.ndarray) -> np.ndarray:
     order = np.argsort(labels, kind="stable")
     ranks = np.empty(len(labels), np.intp)
     ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])

@@ -96,6 +96,8 @@ def border(pictures: np.ndarray) -> np.ndarray:
 
 def _fit_pictures(pictures: np.ndarray) -> Scaling:
     """The background becomes 0, so that it costs no spikes; this inverts dark ink."""
+    if pictures.dtype != np.uint8 and pictures.shape[3] == 1 and (scaling := _fit_channels(pictures[..., 0])):
+        return scaling
     pixels = pictures.reshape(-1, pictures.shape[3])
     background = border(pictures).astype(float)
     low, high = _ends(pixels, 0.1)
@@ -105,6 +107,22 @@ def _fit_pictures(pictures: np.ndarray) -> Scaling:
         return Scaling.between(low.min(), high.max())
     # One span for all channels, or a channel with nothing in it would have its noise made large.
     return Scaling.between(background, background + np.where(above >= below, far.max(), -far.max()))
+
+
+def _fit_channels(windows: np.ndarray) -> Scaling | None:
+    """A scale for each sensor, if the shorter axis holds channels that one scale would not serve.
+
+    The lines of a picture either share their range or, being margins, mostly hold the background.
+    """
+    axis = 1 if windows.shape[1] < windows.shape[2] else 2
+    channels = np.moveaxis(windows, axis, 2).reshape(-1, windows.shape[axis])
+    low, high = _ends(channels, 0.1)
+    lower, upper = _ends(channels, 25)
+    is_busy = (lower > low) & (upper < high)
+    if 2 * is_busy.sum() < len(low) or (high - low)[is_busy].min() > (high.max() - low.min()) / 2:
+        return None
+    ends = (np.broadcast_to(np.expand_dims(end, 2 - axis), windows.shape[1:]) for end in (low, high))
+    return Scaling.between(*ends)
 
 
 def _fit_features(features: np.ndarray) -> Scaling:

@@ -6,8 +6,9 @@ from pathlib import Path
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike
 from spikeloom.data import folders, idx, named, pictures
-from spikeloom.data.readers import TABLE, Expected, reader_of
+from spikeloom.data.readers import TABLE, reader_of
 from spikeloom.data.samples import Splits
+from spikeloom.data.schema import NOTHING, Expected
 
 
 def existing(path: PathLike, hint: str = "Check the path.") -> Path:
@@ -16,11 +17,10 @@ def existing(path: PathLike, hint: str = "Check the path.") -> Path:
     return Path(path)
 
 
-def find_splits(data: str, label: str | None = None, columns: list[str] | None = None) -> Splits:
-    """Labelled pictures or features. `label` and `columns` are for tables, as in `read_features`."""
+def find_splits(data: str, known: Expected = NOTHING) -> Splits:
+    """Labelled pictures or features. `known` is for tables."""
     hint = f"Give a folder, a file, or one of {', '.join(named.NAMES)}."
     path = named.fetch(data) if data in named.NAMES else existing(data, hint)
-    known = Expected(label, columns)
     if not path.is_dir():
         return reader_of(path).splits(path, known)
     if splits := idx.find_splits(path):

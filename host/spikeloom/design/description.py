@@ -6,8 +6,16 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, SerializeAsAny, ValidationError
 
 from spikeloom.core.errors import InputError
-from spikeloom.data.preprocessing import EventPreprocessor, IntensityPreprocessor, Preprocessor
+from spikeloom.data.preprocessing import (
+    EventPreprocessor,
+    FeaturePreprocessor,
+    IntensityPreprocessor,
+    Preprocessor,
+)
 from spikeloom.data.samples import Label
+
+# By a key that only that kind stores.
+PREPROCESSORS: dict[str, type[Preprocessor]] = {"binning": EventPreprocessor, "features": FeaturePreprocessor}
 
 
 class _Stored(BaseModel):
@@ -40,7 +48,7 @@ class Description(_Stored):
     @classmethod
     def read(cls, metadata: Mapping[str, Any], where: object = "The network") -> Self:
         """Checked, since another program may have written it."""
-        kind = EventPreprocessor if "binning" in metadata else IntensityPreprocessor
+        kind = next((kind for key, kind in PREPROCESSORS.items() if key in metadata), IntensityPreprocessor)
         try:
             return cls.model_validate({**metadata, "preprocessor": kind.model_validate(metadata)})
         except ValidationError as error:

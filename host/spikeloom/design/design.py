@@ -10,6 +10,7 @@ import numpy as np
 from spikeloom.core.checkpoint import Checkpoint
 from spikeloom.core.errors import InputError
 from spikeloom.core.settings import validated
+from spikeloom.data.preprocessing import FeaturePreprocessor
 from spikeloom.design.catalog import rule_of
 from spikeloom.design.description import Description
 from spikeloom.design.fit import compile_or_refuse, largest_that_fits
@@ -17,7 +18,8 @@ from spikeloom.design.settings import ClassifierSettings
 from spikeloom.layers import Network, Neuron, parse_layers
 from spikeloom.rules import Rule, RuleSettings
 
-DEFAULT_NET = "256"
+DEFAULT_NET, TABLE_NET = "256", "128"
+ROOMS = (1900, 1600, 1200, 900, 600, 400, 300, 200, 100)  # inputs for a table's code
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Design:
         settings = ClassifierSettings.under(rule, ClassifierSettings.own(rule, saved.settings))
         return cls(settings, Description.read(saved.metadata, where), lanes)
 
+    @property
+    def is_table(self) -> bool:
+        return isinstance(self.description.preprocessor, FeaturePreprocessor)
+
     @cached_property
     def network(self) -> Network:
         """The one asked for, or else the default, narrowed if that makes it fit."""
@@ -42,7 +48,9 @@ class Design:
         imported = dict(enumerate(self.description.neurons))
         layers = tuple(
             replace(layer, neuron=replace(neuron, **dict(imported.get(number, ()))))
-            for number, layer in enumerate(parse_layers(settings.net or DEFAULT_NET))
+            for number, layer in enumerate(
+                parse_layers(settings.net or (TABLE_NET if self.is_table else DEFAULT_NET))
+            )
         )
         classes, steps = len(self.description.classes), settings.time_steps
         network = Network(preprocessor.picture_shape, layers, classes, steps, preprocessor.events)
@@ -67,6 +75,7 @@ class Design:
         suited = dict(rule.settings_type.model_construct()) | rule.suit(
             network, settings.recipe, activity, count
         )
+        suited |= rule.suit_table(activity) if self.is_table else {}
         still_open = (key for key in rule.from_data if getattr(settings, key) is None)
         return {"net": str(network)} | {key: suited[key] for key in still_open}
 
@@ -76,6 +85,13 @@ class Design:
         if tensors is not None:
             check_tensors(rule, tensors)
         return rule
+
+
+def room_for_inputs(settings: ClassifierSettings, classes: int, lanes: int) -> int:
+    """About how many inputs a table's network can have."""
+    layers, rule = parse_layers(settings.net or TABLE_NET), settings.rule_type
+    networks = (Network((1, room, 1), layers, classes, settings.time_steps) for room in ROOMS)
+    return next((network.inputs for network in networks if not rule.shortage(network, lanes)), ROOMS[-1])
 
 
 def check_tensors(rule: Rule, tensors: Mapping[str, np.ndarray]) -> None:

@@ -16,12 +16,12 @@ import numpy as np
 from spikeloom.core.checkpoint import Checkpoint, to_json
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import write_atomically
-from spikeloom.data.preprocessing import IntensityPreprocessor
+from spikeloom.data.preprocessing import FeaturePreprocessor, IntensityPreprocessor
 from spikeloom.design.description import Description
 from spikeloom.layers.packets import first_seed
 from spikeloom.rules import Rule
 from spikeloom_fw.errors import ModelFileError
-from spikeloom_fw.loom import MALFORMED, SectionReader, SectionWriter
+from spikeloom_fw.loom import MALFORMED, PLAIN_FORMAT, TABLE_FORMAT, SectionReader, SectionWriter
 from spikeloom_fw.packets import ENGINE_VERSION
 
 MAX_FILE_BYTES = 64 << 20  # the engine's rows hold 1 MiB of words
@@ -31,7 +31,7 @@ _WORD = np.dtype("<i4")
 def write(path: Path, saved: Checkpoint, rule: Rule) -> None:
     """Write a network for the board, which goes on from its count of samples, with its seed and rate."""
     compiled, model = rule.compiled, Description.read(saved.metadata)
-    if not isinstance(model.preprocessor, IntensityPreprocessor):
+    if not isinstance(preprocessor := model.preprocessor, IntensityPreprocessor | FeaturePreprocessor):
         raise InputError(
             "A .loom file holds a network for pictures or features, not for events. Export a .nir."
         )
@@ -51,14 +51,20 @@ def write(path: Path, saved: Checkpoint, rule: Rule) -> None:
             places.append(zlib.compress(np.diff(chunk.elements, prepend=0).astype(_WORD).tobytes()))
             values.append(packet[len(chunk.load) :].tobytes())
         description["tensors"].append({"name": name, "shape": tensor.shape, "chunks": chunks})
-    scaling = model.preprocessor.scaling
+    if isinstance(preprocessor, FeaturePreprocessor):
+        description |= {"categorical": preprocessor.table.categorical, "columns": preprocessor.table.names}
+        scaling: Any = [
+            (n, *ends) for n, feature in enumerate(preprocessor.features) for ends in feature.inputs
+        ]
+    else:
+        scaling = astuple(preprocessor.scaling) if preprocessor.scaling else ()
     stream = io.BytesIO()
-    writer = SectionWriter(stream)
+    writer = SectionWriter(stream, TABLE_FORMAT if "categorical" in description else PLAIN_FORMAT)
     try:
         for section in (
             _json(description),
             _json({"task": saved.task, "settings": saved.settings, "facts": saved.metadata}),
-            np.array(astuple(scaling) if scaling else (), "<f8").tobytes(),
+            np.array(scaling, "<f8").tobytes(),
             *(packet.tobytes() for packet in compiled.boot),
             *places,
             _json({"learned": model.learned, "rate": model.rate}),

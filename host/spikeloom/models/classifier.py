@@ -1,8 +1,9 @@
 """A classifier that learns on the chip: sample by sample in a user's own program, or by epochs in a task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,12 +18,23 @@ from spikeloom.core.files import PathLike
 from spikeloom.core.interruption import Uninterrupted
 from spikeloom.core.settings import nearest, validated
 from spikeloom.data import limits
-from spikeloom.data.preprocessing import IntensityPreprocessor
-from spikeloom.data.samples import class_key, class_name, class_numbers, plain_label
-from spikeloom.data.scaling import Scaling
+from spikeloom.data.cells import as_array, as_numbers
+from spikeloom.data.features import are_pixels
+from spikeloom.data.preprocessing import FeaturePreprocessor, IntensityPreprocessor, Preprocessor
+from spikeloom.data.samples import (
+    Samples,
+    balanced,
+    class_key,
+    class_name,
+    class_numbers,
+    plain_label,
+    spread,
+)
+from spikeloom.data.scaling import FITTED_SAMPLES, Scaling
+from spikeloom.data.schema import Schema
 from spikeloom.design.catalog import RuleLike, find_rule, relocate
 from spikeloom.design.description import Description
-from spikeloom.design.design import Design
+from spikeloom.design.design import Design, room_for_inputs
 from spikeloom.design.settings import ClassifierSettings
 from spikeloom.layers.packets import SEED_STRIDE, first_seed
 from spikeloom.link import Device
@@ -46,7 +58,9 @@ class Classifier(Model):
         seed: Seeds the weights and the noise.
         rate: Multiplies every layer's learning rate.
         scaling: `(low, high)` or a `Scaling`. With none, and no `examples`, inputs are `uint8` intensities.
-        examples: Unlabelled samples, which fit the scaling and suit the learning rates to the data.
+        examples: Samples that suit the learning rates to the data, and fit the scaling of pictures or the
+            code of features. Then features may be words, truth values or missing.
+        example_labels: Their labels, if known, so that a rare class shapes the code as much as any.
         **settings: Others of `spikeloom train images`, such as `time_steps`, and those of the rule.
     """
 
@@ -62,12 +76,15 @@ class Classifier(Model):
         rate: float = 1.0,
         scaling: ScalingLike | None = None,
         examples: ArrayLike | None = None,
+        example_labels: ArrayLike | None = None,
         **settings: Any,
     ) -> None:
         chosen = _settings(find_rule(rule), {"seed": seed, "rate": rate, **settings}, net)
-        labels, (preprocessor, batch) = _labels(classes), _preprocessor(inputs, scaling, examples)
-        description = Description(preprocessor=preprocessor, classes=[*map(plain_label, labels)])
+        labels = _labels(classes)
         with self._opening(device) as link:
+            room = partial(room_for_inputs, chosen, len(labels), link.lanes)
+            preprocessor, batch = _preprocessor(inputs, scaling, examples, example_labels, room)
+            description = Description(preprocessor=preprocessor, classes=[*map(plain_label, labels)])
             design = Design(chosen, description, link.lanes)
             design = replace(design, settings=chosen.model_copy(update=design.choices(batch)))
             self._start(link, design, design.rule(), labels)
@@ -141,7 +158,8 @@ class Classifier(Model):
     @property
     def checkpoint(self) -> Checkpoint:
         with self.chip.resident():
-            return Checkpoint(self._task, dict(self.stored_settings), self.weights, self.metadata)
+            settings, state = dict(self.stored_settings), dict(self._remembered)
+            return Checkpoint(self._task, settings, self.weights, self.metadata, state)
 
     def initial_tensors(self) -> dict[str, np.ndarray]:
         """The weights that it had before it learnt anything."""
@@ -160,6 +178,7 @@ class Classifier(Model):
         self.device, self.classes, self.learned = device, list(labels), self.description.learned
         self.rate = self.settings.rate if self.description.rate is None else self.description.rate
         self._task, self.stored_settings = "images", self.settings.model_dump(mode="json")
+        self._remembered: dict[str, Any] = {}  # what its run knew of the samples that it learnt
         self._numbers = {label: number for number, label in enumerate(labels)}
         is_uniform = len({*map(type, labels)}) == 1 and isinstance(labels[0], int | float | str)
         self._answers = np.array(labels, type(labels[0]) if is_uniform else object)
@@ -193,6 +212,7 @@ class Classifier(Model):
                 design = replace(design, description=design.description.but(preprocessor=rescaled))
             self._start(link, design, design.rule(saved.tensors), labels or design.description.classes)
             self._task, self.stored_settings = saved.task, saved.settings | {"rule": self.settings.rule}
+            self._remembered = saved.state
             self.chip.load(saved.tensors)
 
     def _number(self, label: Any) -> int:
@@ -237,8 +257,8 @@ def _labels(classes: int | Sequence[Any]) -> list[Any]:
 
 
 def _preprocessor(
-    inputs: Any, scaling: Any, examples: Any
-) -> tuple[IntensityPreprocessor, np.ndarray | None]:
+    inputs: Any, scaling: Any, examples: Any, labels: Any, room: Callable[[], int]
+) -> tuple[Preprocessor, np.ndarray | None]:
     """With the examples' intensities."""
     shape = tuple(np.ravel(inputs).tolist())
     if not 1 <= len(shape) <= 3 or not all(isinstance(side, int) and side > 0 for side in shape):
@@ -249,15 +269,26 @@ def _preprocessor(
     preprocessor = preprocessor if scaling is None else _rescaled(preprocessor, scaling)
     if examples is None:
         return preprocessor, None
-    values = preprocessor.values(np.asarray(examples), "examples")
+    if not (rows := as_array(examples)).size:
+        raise InputError("examples is empty. Give some samples, or leave it out.")
+    if scaling is None and len(shape) == 1 and rows.shape[1:] == shape and not are_pixels(rows):
+        values, categorical = as_numbers(rows, "examples")
+        names = [*map(str, examples.columns)] if hasattr(examples, "columns") else None
+        numbers = None if labels is None else Samples.labelled(values, labels, "examples").labels
+        coded = FeaturePreprocessor.fit(values, numbers, Schema(categorical=categorical, names=names), room())
+        some = (
+            spread(values, FITTED_SAMPLES) if numbers is None else values[balanced(numbers, FITTED_SAMPLES)]
+        )
+        return coded, coded.intensities(some, "examples")
+    values = preprocessor.values(rows, "examples")
     if scaling is None and values.dtype == np.uint8:
         return preprocessor, values
     return preprocessor.fitted(values, "examples", preprocessor.scaling)
 
 
 def _rescaled(preprocessor: Any, scaling: Any) -> IntensityPreprocessor:
-    if preprocessor.events:
-        raise InputError("A network for events takes no scaling.")
+    if not isinstance(preprocessor, IntensityPreprocessor):
+        raise InputError("A network for events, or with a code for a table's features, takes no scaling.")
     if not isinstance(scaling, Scaling | tuple | list | np.ndarray):
         raise InputError(f"scaling is {scaling!r}. Give (low, high): the values that become 0 and 255.")
     scaling = scaling if isinstance(scaling, Scaling) else Scaling.between(*scaling)

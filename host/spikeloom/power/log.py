@@ -169,7 +169,7 @@ def _rows(path: Path) -> list[Row]:
     try:
         table = Table(path, known=Row._fields)
         columns = [column for name in Row._fields if (column := table.find(name)) is not None]
-        cells = [[row[column].strip() for column in columns] for _, row in table._rows()]
+        cells = [[row[column].strip() for column in columns] for _, row in table.rows()]
         status = cells[-1][-1]
         if content[-1] not in b"\r\n" and any(whole[:-1].startswith(status) for whole in STATUSES):
             cells.pop()  # the half line of a run that was killed

@@ -38,9 +38,23 @@ def smoothed(x: np.ndarray, y: np.ndarray) -> Series:
     return x[ends - 1], (sums[ends] - sums[starts]) / (edges[ends] - edges[starts])
 
 
-def learning_chart(groups: Sequence[Sequence[Series]], unit: str, score: Score) -> str:
-    """A line for each group: its one curve, or the median of its curves within their range."""
-    figure, axes = _chart(f"{unit.capitalize()}s", score.label)
+def learning_chart(
+    groups: Sequence[Sequence[Series]], unit: str, score: Score, held_out: Sequence[float | None] = ()
+) -> str:
+    """A line for each group: its one curve, or the median of its curves within their range.
+
+    A group's `held_out` score is a dashed line.
+    """
+    figure, axes = _chart("Samples shown" if unit == "sample" else f"{unit.capitalize()}s", score.label)
+    for index, value in enumerate(held_out):
+        if value is not None:
+            axes.axhline(
+                value, color=colour(index), ls="--", lw=1, label="" if index else "held out, at the end"
+            )
+    if any(value is not None for value in held_out):
+        axes.set_ylabel("Accuracy")
+        axes.plot([], [], color=colour(0), label="training samples")
+        axes.legend(frameon=False, loc="lower right", fontsize=8)
     for index, group in enumerate(groups):
         curves = [curve for curve in (smoothed(*series) for series in group) if len(curve[0])]
         if not curves:

@@ -69,6 +69,10 @@ def shown(value: Any) -> str:
             return f"{value:,}"
         case float():
             return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        case dict():
+            return ", ".join(f"{key}: {shown(each)}" for key, each in value.items()) or "none"
+        case list():
+            return ", ".join(map(str, value))
     return str(value)
 
 
@@ -79,6 +83,12 @@ def curve_of(run: Run) -> charts.Series:
     return history[summary["unit"]], history[summary["curve"]["key"]]
 
 
+def _held_out(run: Run) -> float | None:
+    """What belongs beside a curve of training accuracy."""
+    summary = run.summary
+    return summary[summary["score"]["key"]] if summary["curve"]["key"] == "train_accuracy" else None
+
+
 def _section(task: str, named: Sequence[tuple[str, Run]]) -> dict[str, Any]:
     runs = [run for _, run in named]
     first = runs[0].summary
@@ -87,7 +97,7 @@ def _section(task: str, named: Sequence[tuple[str, Run]]) -> dict[str, Any]:
         "task": task,
         "columns": [_column(name, charts.colour(index), run) for index, (name, run) in enumerate(named)],
         "curve": charts.learning_chart(
-            [[curve_of(run)] for run in runs], first["unit"], Score(**first["curve"])
+            [[curve_of(run)] for run in runs], first["unit"], Score(**first["curve"]), [*map(_held_out, runs)]
         ),
         "power": charts.power_chart(power) if any(power) else None,
     }
@@ -105,7 +115,7 @@ def _column(name: str, colour: str, run: Run) -> dict[str, Any]:
         "score": Score(**summary["score"]),
         "results": {key: summary[key] for key in (*summary["results"], "wall_seconds")},
         "overview": {
-            "Learned from": f"{summary['learned']:,} {summary['unit']}s",
+            "Learned from": _learned_from(summary),
             "Ran on": f"{summary['backend']}, {summary['lanes']} lanes",
             "Engine time": f"{engine_seconds:.3g} s at {summary['clock_mhz']:g} MHz",
             "Energy": describe(summary["energy"]) if summary["energy"] else None,
@@ -120,3 +130,10 @@ def _column(name: str, colour: str, run: Run) -> dict[str, Any]:
             if file.is_file()
         ],
     }
+
+
+def _learned_from(summary: dict[str, Any]) -> str:
+    count = f"{summary['learned']:,}"
+    if "train_samples" in summary:
+        return f"{summary['train_samples']:,} samples, in {count} showings"
+    return f"{count} showings of samples" if summary["unit"] == "sample" else f"{count} {summary['unit']}s"

@@ -95,6 +95,11 @@ class Rule(ABC):
         """
         return {}
 
+    @classmethod
+    def suit_table(cls, activity: float) -> dict[str, Any]:
+        """What differs from `suit` for a table's rows, which give `activity` input spikes in a step."""
+        return {}
+
     @staticmethod
     def schedule(progress: float) -> float:
         """The share of the rate in use when a run's `progress` is so far from 0 to 1."""

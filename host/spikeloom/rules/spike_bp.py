@@ -45,6 +45,7 @@ class Recipe(RuleSettings):
 
 PAPER = {"code": "spread", "hinge": False, "dead_zone": 0, "wide_gate": False, "jitter": 0}
 FAST = {"net": "128", "time_steps": 2, "epochs": 240, "dead_zone": 0.3, "wide_jitter": True}
+SHIFTS = ("first_shift", "hidden_shift", "output_shift")
 FOR_CONVOLUTIONS = {"first_sigma": 0.2, "first_shift": 7, "hidden_shift": 7, "output_shift": 7}
 
 
@@ -54,7 +55,7 @@ class SpikeBP(LayeredRule):
     name = "spike-bp"
     settings_type = Recipe
     recipes = {"tuned": {}, "paper": PAPER, "fast": FAST}
-    from_data = ("code", "hinge", "jitter", "first_shift", "hidden_shift", "output_shift", "first_sigma")
+    from_data = ("code", "hinge", "dead_zone", "jitter", *SHIFTS, "first_sigma")
     recipe: Recipe
 
     def gate(self, neurons: Neurons) -> Mask:
@@ -114,6 +115,18 @@ class SpikeBP(LayeredRule):
         return usual | {
             "first_sigma": round(usual["first_sigma"] * math.sqrt(USUAL_ACTIVITY / activity), 4),
             "first_shift": min(max(shift, MIN_SHIFT), MAX_SHIFT),
+        }
+
+    @classmethod
+    def suit_table(cls, activity: float) -> dict[str, Any]:
+        shift = round(min(max(math.log2(activity) - 1.2, MIN_SHIFT), MAX_SHIFT), 2)
+        sigma = round(0.24 / math.sqrt(activity), 4)
+        return {
+            "code": "spread",
+            "dead_zone": 0,
+            "first_shift": shift,
+            "output_shift": 5.4,
+            "first_sigma": sigma,
         }
 
     def _gradient(self, error: Vector, is_label: Flag) -> Vector:

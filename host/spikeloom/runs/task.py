@@ -106,7 +106,7 @@ class Task(ABC, Generic[S]):
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {"tuned": {}}
     flags: ClassVar[Sequence[str]] = ()  # the settings that --help shows
     unit: ClassVar[str] = "sample"  # or "episode" or "step"
-    score: ClassVar[Score]  # the headline among the scores of `evaluate`
+    score: Score  # the headline among the scores of `evaluate`
     curve: ClassVar[Score]  # the metric of `learn` that shows progress
     network_settings: ClassVar[Sequence[str]] = ()  # what --init inherits
     eval_settings: ClassVar[Sequence[str]] = ()  # what `eval` may change

@@ -95,6 +95,8 @@ def _refuse_other_settings(kind: type[Task], run: layout.Run, asked: dict, earli
         used |= flattened(kind.settings_from(saved.settings).model_dump(mode="json"))
         if recipes.get(used["recipe"]) == recipes[asked["recipe"]]:  # one recipe by two names
             used["recipe"] = asked["recipe"]
+    if earlier.get("dead_zone") == 1 / 8 and "split" not in earlier:  # 0.1.0's way to ask for the default
+        earlier = earlier | {"dead_zone": "none"}
     for key, value in asked.items():
         if kept.placeless(value) not in map(kept.placeless, (earlier.get(key), used.get(key))):
             raise InputError(

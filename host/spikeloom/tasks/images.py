@@ -1,24 +1,40 @@
-"""A classifier on pictures and on sensor features."""
+"""A classifier on pictures, or on a table's rows."""
 
+import csv
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from spikeloom.core.errors import InputError
 from spikeloom.data import arrays, named, pictures, sources
-from spikeloom.data.preprocessing import IntensityPreprocessor
+from spikeloom.data.preprocessing import FeaturePreprocessor, IntensityPreprocessor, Preprocessor
 from spikeloom.data.samples import Samples, Splits
 from spikeloom.data.scaling import IDENTITY, Scaling
+from spikeloom.data.schema import Expected, Schema
 from spikeloom.design.description import Description
-from spikeloom.design.design import Design
+from spikeloom.design.design import Design, room_for_inputs
+from spikeloom.runs.metrics import History
 from spikeloom.runs.settings import NameOrPath
+from spikeloom.runs.task import Activity
 from spikeloom.tasks.classifying.settings import Size, TrainingSettings, also_in_memory, pair
 from spikeloom.tasks.classifying.task import ClassifyingTask
 
 Data = Annotated[str | None, NameOrPath(*named.NAMES), also_in_memory(arrays.keep_pairs)]
 SMALLEST_SIDE = 8
+TABLE_FLAGS = ("label", "ignore", "keep", "group", "mode")
+REPEATED: dict[str, Any] = {"repeated": True}
+
+
+def _names(given: Any) -> Any:
+    """Columns from NAME,NAME, or a list of such."""
+    parts = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    return [name.strip() for names in csv.reader(map(str, parts)) for name in names if name.strip()]
+
+
+Columns = Annotated[tuple[str, ...], BeforeValidator(_names)]
 
 
 class ImagesSettings(TrainingSettings):
@@ -28,21 +44,47 @@ class ImagesSettings(TrainingSettings):
         None, description="Pictures are resized to WxH. none: as they are, if they fit."
     )
     label: str | None = Field(None, description="The name or number of a table's column of classes.")
+    ignore: Columns = Field(
+        (), description="A table's columns to leave out, as NAME,NAME.", json_schema_extra=REPEATED
+    )
+    keep: Columns = Field(
+        (),
+        description="A table's columns that are features, though they look like ids.",
+        json_schema_extra=REPEATED,
+    )
+    group: str | None = Field(None, description="A table's column of people or sessions, held out whole.")
+    mode: Literal["classify"] | None = Field(
+        None, description="classify takes a table's labels as classes, even if they look like a quantity."
+    )
     scaling: Literal["fitted", "raw"] = Field("fitted", description="raw takes values as intensities, 0-255.")
 
 
 class ImagesTask(ClassifyingTask[ImagesSettings]):
     name = "images"
     settings_type = ImagesSettings
-    flags = (*ClassifyingTask.flags, "size", "label")
-    network_settings = (*ClassifyingTask.network_settings, "size", "label")
+    flags = (*ClassifyingTask.flags, "size", *TABLE_FLAGS, "allow_unlike")
+    network_settings = (*ClassifyingTask.network_settings, "size", "label", "group")
     eval_settings = (*ClassifyingTask.eval_settings, "label")
     demo: ClassVar[dict[str, Any]] = {"data": named.BUNDLED, "net": "256", "epochs": 5}
 
     def find_splits(self, data: str) -> Splits:
-        return sources.find_splits(data, self.settings.label, self.columns)
+        settings = self.settings
+        is_plain = (
+            isinstance(self.stored, IntensityPreprocessor) or bool(settings.size) or settings.scaling == "raw"
+        )
+        known = Expected(settings.label, self.schema, any_classes=bool(settings.mode), pixels=is_plain)
+        if self.schema is None:
+            known = known._replace(ignore=settings.ignore, keep=settings.keep)
+        return sources.find_splits(data, known._replace(group=settings.group if self.may_split else None))
 
-    def choose_input(self, samples: Samples, stored: Any) -> IntensityPreprocessor:
+    def choose_input(self, samples: Samples, stored: Any) -> Preprocessor:
+        if isinstance(stored, FeaturePreprocessor):
+            return stored
+        if stored is None and (schema := samples.schema):
+            self._say_columns(schema)
+            if not (self.settings.size or self.settings.scaling == "raw"):
+                room = room_for_inputs(self.settings, len(samples.classes), self.device.lanes)
+                return FeaturePreprocessor.fit(samples.items, samples.labels, schema, room)
         if stored is None:
             return IntensityPreprocessor(shape=self._choose_shape(samples))
         if not stored.scaling and samples.items.ndim != 2:
@@ -57,9 +99,9 @@ class ImagesTask(ClassifyingTask[ImagesSettings]):
 
     def encode(self, samples: Samples) -> np.ndarray:
         preprocessor, where = self.description.preprocessor, self.settings.data
-        assert isinstance(preprocessor, IntensityPreprocessor)
+        assert isinstance(preprocessor, IntensityPreprocessor | FeaturePreprocessor)
         values = preprocessor.values(samples.items, where)
-        if not preprocessor.scaling:
+        if isinstance(preprocessor, IntensityPreprocessor) and not preprocessor.scaling:
             plain = Scaling.plain(values) if self.origin else None
             preprocessor = preprocessor.model_copy(update={"columns": samples.columns})
             fitted, batch = preprocessor.fitted(
@@ -67,9 +109,8 @@ class ImagesTask(ClassifyingTask[ImagesSettings]):
             )
             self.description = self.description.but(preprocessor=fitted)
             return batch
-        if self.origin and self.origin.settings.get("data") != where:
-            for warning in preprocessor.warnings(values, where):
-                self.say(warning)
+        if self.is_new_data:
+            self.refuse_unlike(preprocessor.unlike(values, where))
         return preprocessor.intensities(values, where)
 
     def spikes(self, batch: np.ndarray) -> np.ndarray:
@@ -90,6 +131,25 @@ class ImagesTask(ClassifyingTask[ImagesSettings]):
             raise InputError(
                 f"{error}\nWith --size {smaller[1]}x{smaller[0]} it would fit as it is."
             ) from None
+
+    def summarise(self, history: History, learning: Activity, scoring: Activity) -> Mapping[str, Any]:
+        summary, schema = super().summarise(history, learning, scoring), self.schema
+        if not (schema and self.design.is_table):
+            return summary
+        return {
+            "label": schema.label_name,
+            "features": len(schema.categorical),
+            "left_out": schema.left_out,
+            **summary,
+        }
+
+    def _say_columns(self, schema: Schema) -> None:
+        if schema.label is not None and self.settings.label is None:
+            self.say(f"Taking the classes from column {schema.label_name or schema.label + 1} (--label).")
+        if left_out := [
+            f"{name} ({why})" for name, why in schema.left_out.items() if not why.startswith("--")
+        ]:
+            self.say(f"Not features: {', '.join(left_out)}. To learn from one, add --keep.")
 
     def _choose_shape(self, samples: Samples) -> tuple[int, ...]:
         items = samples.items

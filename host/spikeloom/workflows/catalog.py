@@ -14,7 +14,8 @@ TaskLike = type[Task] | PathLike
 
 # Each is the class NameTask in spikeloom.tasks.NAME, and the command `spikeloom train NAME`.
 BUILT_IN = {
-    "images": "Classify pictures or sensor features, by Spike-BP or your own rule.",
+    "images": "Classify pictures, by Spike-BP or your own rule.",
+    "table": "Classify a table's rows: numbers, categories and missing cells.",
     "events": "Classify event recordings, by Spike-BP or your own rule.",
     "maze": "Find the goal of a maze, by actor-critic STDP.",
     "value": "Learn the value of a 1-D track, with the critic alone.",

@@ -12,9 +12,10 @@ from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike
 from spikeloom.core.progress import say
 from spikeloom.data import folders, pictures, recordings, sources
-from spikeloom.data.preprocessing import IntensityPreprocessor
-from spikeloom.data.readers import Expected, reader_of
-from spikeloom.data.scaling import Scaling, border
+from spikeloom.data.preprocessing import FeaturePreprocessor, IntensityPreprocessor, refuse_unlike
+from spikeloom.data.readers import reader_of
+from spikeloom.data.scaling import Scaling
+from spikeloom.data.schema import Expected
 from spikeloom.design.catalog import RuleLike
 from spikeloom.link import Device
 from spikeloom.models.classifier import Classifier
@@ -26,6 +27,7 @@ def predict(
     device: str | Device = "twin",
     rule: RuleLike | None = None,
     dt: float | None = None,
+    allow_unlike: bool = False,
 ) -> list[tuple[str, Any]]:
     """The input and the label of each sample, in order. A file's samples are called FILE:0, FILE:1 and so on.
 
@@ -35,6 +37,7 @@ def predict(
         device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
         rule: The Python file of a rule that is not built in.
         dt: The step of a .nir file in seconds, if its graph does not show it.
+        allow_unlike: Classify input that is unlike what was learnt, such as in other units.
     """
     if not inputs:
         raise InputError("There is nothing to classify. Name files or folders after the run.")
@@ -43,22 +46,23 @@ def predict(
     paths = [sources.existing(path) for path in inputs]
     rows: list[tuple[str, Any]] = []
     with Classifier.load(run, device, rule=rule, dt=dt) as model:
-        if not isinstance(preprocessor := model.description.preprocessor, IntensityPreprocessor):
+        preprocessor = model.description.preprocessor
+        if not isinstance(preprocessor, IntensityPreprocessor | FeaturePreprocessor):
             names = _files(paths, recordings.RECORDINGS)
+            refuse_unlike(preprocessor.unlike(np.array(names, object), names[0]), allowed=allow_unlike)
             return list(zip(names, model.predict(names).tolist(), strict=True))
-        for names, items in _batches(
-            paths, Expected(model.stored_settings.get("label"), preprocessor.columns, preprocessor.inputs)
-        ):
-            values = preprocessor.values(items, names[0].removesuffix(":0"))
-            unchecked = values.ndim == 4 and not preprocessor.plain_background  # `warnings` checks those
-            if unchecked and preprocessor.scale(border(values)[None]).min() > 192:
-                say(f"Warning: {names[0]} has another background than the pictures that were learnt.")
-            if not preprocessor.scaling:
+        for names, items in _batches(paths, Expected(model.stored_settings.get("label"), preprocessor.table)):
+            where = names[0].removesuffix(":0")
+            if items.dtype == object and isinstance(preprocessor, FeaturePreprocessor):
+                raise InputError(f"{where} is a picture, but {run} learnt a table. Give a CSV or NumPy file.")
+            values = preprocessor.values(items, where)
+            if isinstance(preprocessor, IntensityPreprocessor) and not preprocessor.scaling:
                 if (scaling := Scaling.plain(values)) is None:
                     raise InputError(f"{run} has no scaling, so {names[0]} must lie in 0 to 1 or 0 to 255.")
                 values = scaling(values)
-            for warning in preprocessor.warnings(values, names[0].removesuffix(":0")):
-                say(warning)
+            if isinstance(preprocessor, IntensityPreprocessor) and preprocessor.may_be_reversed(values):
+                say(f"Warning: {where} may have another background than the pictures that were learnt.")
+            refuse_unlike(preprocessor.unlike(values, where), allowed=allow_unlike)
             rows += zip(names, model.predict(values).tolist(), strict=True)
     return rows
 
@@ -83,7 +87,7 @@ def _batches(paths: Sequence[Path], expected: Expected) -> Iterator[tuple[list[s
             continue
         for path in map(Path, names):
             values = reader_of(path).values(path, expected)
-            is_one = values.size == expected.inputs
+            is_one = values.size == len(expected.schema.categorical if expected.schema else ())
             values = values.reshape(1, -1) if is_one and values.ndim < 3 else values
             values = values[None] if is_one and len(values) > 1 else values
             if not values.size:

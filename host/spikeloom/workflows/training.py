@@ -161,6 +161,7 @@ def evaluate(
     dt: float | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
+    allow_unlike: bool = False,
     quiet: bool = False,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -174,6 +175,7 @@ def evaluate(
         dt: The step of a .nir file in seconds, if its graph does not show it.
         out: A folder for scores.json and trajectories.csv.
         overwrite: Replace those files.
+        allow_unlike: Score data that is unlike what was learnt, such as in other units.
         quiet: Show no notes.
         **settings: What to score on, as for train: data, limit, maze, scenario, track, seed and the like.
     """
@@ -184,11 +186,13 @@ def evaluate(
         if Path(out, SCORES).exists() and not overwrite:
             raise InputError(f"{out} already holds {SCORES}. Choose another folder, or add --overwrite.")
     settings |= {} if dt is None else {"dt": dt}
+    settings |= {"allow_unlike": True} if allow_unlike else {}
     with quietly(quiet), open_task(run, device, task=task, rule=rule, learning=False, **settings) as scorer:
         evaluation, activity = score(scorer)
         unit = scorer.work_unit
         scores = plain(
             {
+                **({"headline": scorer.score.headline(evaluation.scores)} if scorer.score.baseline else {}),
                 **evaluation.scores,
                 f"{unit}s": evaluation.count,
                 f"cycles_per_{unit}": activity.cycles_each,

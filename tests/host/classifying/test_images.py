@@ -3,6 +3,8 @@ import io
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
@@ -93,14 +95,15 @@ def test_predict_warns_of_an_inverted_picture_if_the_learnt_background_is_unknow
     assert "another background" in capsys.readouterr().err
 
 
-def test_arrays_stand_as_they_are_and_a_reversed_one_is_warned_of(inked_run, tmp_path, capsys):
+def test_arrays_stand_as_they_are_and_a_reversed_one_is_refused(inked_run, tmp_path):
     np.save(tmp_path / "mixed.npy", [*(255 - X[:5]), X[5]])
-    spikeloom.predict(inked_run.path, tmp_path / "mixed.npy")
-    assert "1 of the pictures" in capsys.readouterr().err
+    with pytest.raises(InputError, match="1 of the pictures"):
+        spikeloom.predict(inked_run.path, tmp_path / "mixed.npy")
+    assert len(spikeloom.predict(inked_run.path, tmp_path / "mixed.npy", allow_unlike=True)) == 6
 
 
 @pytest.mark.parametrize(
-    ("learnt", "given", "is_warned"),
+    ("learnt", "given", "is_refused"),
     [
         (X / 255, X, True),
         (X.reshape(90, -1), X.reshape(90, -1) * 1000.0, True),
@@ -108,12 +111,13 @@ def test_arrays_stand_as_they_are_and_a_reversed_one_is_warned_of(inked_run, tmp
         (X.reshape(90, -1), X.reshape(90, -1) * 1.5, False),
     ],
 )
-def test_data_on_another_scale_is_warned_of(train, tmp_path, capsys, learnt, given, is_warned):
+def test_data_on_another_scale_is_refused(train, tmp_path, learnt, given, is_refused):
     run = train((learnt, Y), epochs=1)
     np.savez(other := tmp_path / "other.npz", x=given, y=Y)
-    spikeloom.evaluate(run, data=other)
-    spikeloom.predict(run, other)
-    assert capsys.readouterr().err.count("on another scale") == 2 * is_warned
+    for use in (partial(spikeloom.evaluate, run, data=other), partial(spikeloom.predict, run, other)):
+        with pytest.raises(InputError, match="on another scale") if is_refused else nullcontext():
+            use()
+        assert use(allow_unlike=True)
 
 
 @pytest.mark.parametrize("learnt", [X, 255 - X])
@@ -137,20 +141,23 @@ def test_predict_sends_arrays_to_the_classifier(inked_run):
 
 def test_eval_scores_the_held_out_part_of_its_own_data_and_all_of_other_data(inked_run, tmp_path):
     assert spikeloom.evaluate(inked_run.path)["samples"] == 18
-    two_swapped = write_class_folders(tmp_path / "a", 255 - X[Y < 2], Y[Y < 2], ["MIDDLE, $x_$", "=top"])
+    x, y = bars(90, seed=1)
+    two_swapped = write_class_folders(tmp_path / "a", 255 - x[y < 2], y[y < 2], ["MIDDLE, $x_$", "=top"])
     scores = spikeloom.evaluate(inked_run.path, data=two_swapped)
     assert (scores["samples"], scores["test_accuracy"]) == (60, 0)
     with pytest.raises(InputError, match="The class 'cat' is not one"):
-        spikeloom.evaluate(inked_run.path, data=write_class_folders(tmp_path / "b", X[:1], [0], ["cat"]))
+        spikeloom.evaluate(inked_run.path, data=write_class_folders(tmp_path / "b", x[:1], [0], ["cat"]))
 
 
 def test_every_format_gives_the_same_weights(train, tmp_path):
-    np.savez(tmp_path / "set.npz", x_train=X / 255, y_train=Y, x_test=X[:9] / 255, y_test=Y[:9])
+    x, y = bars(9, seed=1)
+    np.savez(tmp_path / "set.npz", x_train=X / 255, y_train=Y, x_test=x / 255, y_test=y)
+    np.savetxt(tmp_path / "test.csv", np.c_[x.reshape(9, -1), y], "%d", ";")
     np.savetxt(tmp_path / "set.csv", np.c_[X.reshape(90, -1), Y], "%d", ";")
     runs = [
-        train(write_idx_set(tmp_path / "idx", (X, Y), (X[:9], Y[:9]), gzipped=True)),
-        train(((X[:, None], Y), (X[:9, None], Y[:9]))),
-        train(tmp_path / "set.csv", test_data=tmp_path / "set.csv", size="8x8"),
+        train(write_idx_set(tmp_path / "idx", (X, Y), (x, y), gzipped=True)),
+        train(((X[:, None], Y), (x[:, None], y))),
+        train(tmp_path / "set.csv", test_data=tmp_path / "test.csv", size="8x8"),
         train(tmp_path / "set.npz"),
     ]
     assert len({run.summary["weights_sha256"] for run in runs[:3]}) == 1

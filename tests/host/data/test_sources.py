@@ -4,8 +4,6 @@ import zipfile
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from PIL import Image
 
 from spikeloom.core.errors import InputError
@@ -201,11 +199,13 @@ def test_a_limit_takes_from_every_class_of_sorted_data():
     assert Samples.labelled(np.arange(12), Y, "").first(4).items.tolist() == [0, 1, 2, 3]
 
 
-@settings(max_examples=50, derandomize=True, deadline=None)
-@given(sizes=st.lists(st.integers(2, 40), min_size=2, max_size=6), seed=st.integers(0, 99))
-def test_a_hold_out_is_disjoint_stratified_and_seeded(sizes, seed):
-    samples = Samples.labelled(np.arange(sum(sizes)), np.repeat(range(len(sizes)), sizes), "")
-    rest, held = samples.hold_out(0.2, seed)
-    assert sorted([*rest.items, *held.items]) == samples.items.tolist()
-    assert np.bincount(held.labels).tolist() == [max(1, round(size / 5)) for size in sizes]
-    assert np.array_equal(held.items, samples.hold_out(0.2, seed)[1].items)
+def test_a_limit_takes_from_every_class_of_two_sorted_sessions():
+    labels = np.tile(np.repeat([0, 1, 2], 40), 2)
+    assert np.bincount(Samples.labelled(np.arange(240), labels, "").first(30).labels).tolist() == [10, 10, 10]
+
+
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_a_missing_label_is_no_class(missing):
+    for labels in (["a", missing, "b"], np.array([1, missing, 2], object)):
+        with pytest.raises(InputError, match="sample 1 has no label"):
+            Samples.labelled(np.arange(3), labels, "")

@@ -15,6 +15,7 @@ import spikeloom
 KEPT = Path(__file__).with_name("kept")
 SHORT_RUNS = {
     "images": {"data": "mnist-small", "net": "8", "limit": 60, "epochs": 3},
+    "table": {"data": "machines.csv", "net": "8", "epochs": 1},
     "events": {"data": "recordings", "net": "8", "epochs": 3},
     "maze": {"maze": "open", "episodes": 3, "test_episodes": 2, "timeout_ticks": 1280},
     "value": {"episodes": 3},
@@ -24,7 +25,9 @@ SHORT_RUNS = {
 
 
 def write_recordings(folder):
-    """Two classes of N-MNIST recordings: events on the left, and on the right."""
+    """Two classes of N-MNIST recordings: events on the left, and on the right. A table goes beside them."""
+    rows = (f"{n},{('fan', 'pump', '')[n % 3]},{n * 37 % 101 / 4},{n * 37 % 101 > 60}" for n in range(90))
+    Path(folder).with_name("machines.csv").write_text("\n".join(["no,kind,heat,label", *rows]))
     rng = np.random.default_rng(0)
     for split, count in (("Train", 6), ("Test", 2)):
         for label in (0, 1):
@@ -41,8 +44,8 @@ def keep(name):
     """Store a run, with its data's path made relative."""
     run = spikeloom.train(name, name, report=False, **SHORT_RUNS[name])
     saved = run.checkpoint
-    if name == "events":
-        saved.settings["data"] = "recordings"
+    if "data" in SHORT_RUNS[name]:
+        saved.settings["data"] = SHORT_RUNS[name]["data"]
     saved.write(KEPT / name)
     for file in ("config.toml", "metrics.csv", "metrics.journal", "summary.json"):
         text = (run.path / file).read_text(encoding="utf-8")

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from spikeloom.data.limits import SENSOR_SIDE
+from spikeloom.data.splitting import Method
 from spikeloom.design.settings import ClassifierSettings
 from spikeloom.runs.settings import NameOrPath, Settings
 
@@ -41,13 +42,17 @@ class TrainingSettings(ClassifierSettings, Settings):
     rule: Annotated[str, RuleReference()] = Field("spike-bp", description="Its name, or its Python file.")
     data: str | None = None
     test_data: str | None = None
-    epochs: int | None = Field(
-        None, ge=1, description="Passes over the data. none: 30, or 100 for a small set."
-    )
+    epochs: int | None = Field(None, ge=1, description="Passes over the data. none: from its size.")
     limit: int | None = Field(None, ge=1, description="Use only this many training and test samples.")
     hold_out: float = Field(0.2, gt=0, lt=1, description="The share kept for the test, if no split is given.")
     validation: float = Field(
         0, ge=0, lt=1, description="A share of the training data to score each epoch on."
     )
     dt: float | None = Field(None, gt=0, description="The step in seconds of a .nir file given as --init.")
+    split: Method | None = Field(
+        None,
+        description="How samples are held out; rows may part copies. none: from the data.",
+    )
+    balance: bool | None = Field(None, description="Show every class equally often. none: from the data.")
+    allow_unlike: bool = Field(False, description="With --init, take data that is unlike what was learnt.")
     split_seed: int = Field(0, ge=0, description="Seeds which samples are held out.")

@@ -8,17 +8,22 @@ import numpy as np
 
 from spikeloom.core.errors import InputError
 from spikeloom.core.score import Score
-from spikeloom.data.preprocessing import Preprocessor
+from spikeloom.data.preprocessing import Preprocessor, refuse_unlike
 from spikeloom.data.samples import Samples, Splits
+from spikeloom.data.schema import Schema
 from spikeloom.design import catalog, fit
 from spikeloom.design.description import Description
 from spikeloom.design.design import Design, check_tensors
+from spikeloom.design.drawing import even_epoch, is_uneven, table_epochs
 from spikeloom.layers import Dense, Network
 from spikeloom.models.classifier import Classifier
 from spikeloom.models.epochs import Blocks, Epochs
 from spikeloom.rules import LayeredRule, Rule, SpikeBP
 from spikeloom.runs.metrics import History
 from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Task
+from spikeloom.tasks.classifying import parts
+from spikeloom.tasks.classifying.parts import NONE
+from spikeloom.tasks.classifying.scores import ACCURACY, BALANCED_ACCURACY, scores_of
 from spikeloom.tasks.classifying.settings import TrainingSettings
 
 S = TypeVar("S", bound=TrainingSettings)
@@ -30,8 +35,8 @@ MOST_SAMPLES_A_ROW, MOST_CONVOLVED_A_ROW = 2048, 512
 class ClassifyingTask(Task[S]):
     settings_type: ClassVar[type[TrainingSettings]]
     recipes = SpikeBP.recipes  # another rule brings its own
-    score = Score("test_accuracy", "Test accuracy", "{:.2%}")
-    curve = Score("train_accuracy", "Accuracy", "{:.1%}")
+    score = ACCURACY
+    curve = Score("train_accuracy", "Training accuracy", "{:.1%}")
     flags: ClassVar[tuple[str, ...]] = (
         "data",
         "test_data",
@@ -57,10 +62,14 @@ class ClassifyingTask(Task[S]):
         "negative_spikes",
         "reset",
         "dt",
+        "split",
+        "allow_unlike",
     )
 
     description: Description  # as far as it has been chosen
-    columns: list[str] | None = None  # a table's features
+    schema: Schema | None = None  # of a table
+    may_split = False  # whether samples may yet be held out of what is read
+    is_new_data = False  # whether a trained network meets data that it did not learn from
 
     @classmethod
     def admit(cls, given: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -129,7 +138,8 @@ class ClassifyingTask(Task[S]):
         """Read the samples, and choose the classes, the input's shape and the network for them."""
         stored = Description.read(self.facts) if self.origin else None
         self.facts.pop("nir", None)
-        self.columns = getattr(stored and stored.preprocessor, "columns", None)
+        self.stored = stored and stored.preprocessor
+        self.schema = getattr(self.stored, "table", None)
         train, test = self.read_samples()
         samples, classes = train or test, (train or test).typed_classes
         if stored is None and len(classes) < 2:
@@ -145,6 +155,8 @@ class ClassifyingTask(Task[S]):
             "classes": classes,
         }
         self.description = stored.but(**chosen) if stored else Description(**chosen)
+        if self.design.is_table or (is_uneven(test.labels) and is_uneven(samples.labels)):
+            self.score = BALANCED_ACCURACY
         if self.settings.net is None:
             network = self.design.network
             self.say(f"Using --net {network} for {network.inputs:,} inputs.")
@@ -153,30 +165,43 @@ class ClassifyingTask(Task[S]):
 
     def read_samples(self) -> tuple[Samples | None, Samples]:
         """Those to learn from, unless the task only scores, and those to score."""
-        settings = self.settings
-        if settings.data is None:
+        origin, location = self.origin, self.settings.data
+        if location is None:
             raise InputError("No data is given. Name it with --data.")
-        splits = self.find_splits(settings.data)
-        is_own = self.learning or (
-            self.origin is not None and self.origin.settings.get("data") == settings.data
-        )
-        train = splits.train() if self.learning else None
-        if train is not None and train.columns and not self.columns:
-            self.columns = train.columns
-            splits = self.find_splits(settings.data)  # so that the test table is read by these columns
-        if is_own and settings.test_data:
-            other = self.find_splits(settings.test_data)
-            test = (other.test or other.train)()
-        elif splits.test or not is_own:
-            test = (splits.test or splits.train)()
+        is_own = origin is not None and origin.settings.get("data") == location
+        is_resumed = origin is not None and self.state is origin.state
+        if origin and is_own and "split" not in origin.settings:  # it was stored before there was a choice
+            self.settle(split=self.settings.split or "rows", **({"balance": False} if is_resumed else {}))
+        self.may_split = self.learning or is_own
+        settings, splits = self.settings, self.find_splits(location)
+        before = origin.state.get("learnt_before" if is_resumed else "learnt", NONE) if origin else NONE
+        before = NONE if settings.split == "rows" else before
+        given = settings.test_data if self.learning or is_own else None
+
+        def read_test() -> Samples:
+            self.may_split = False
+            other = self.find_splits(given or location)  # now that it is known which columns are features
+            return (other.test or other.train)()
+
+        has_test = bool(given or splits.test)
+        if self.learning or (is_own and not has_test and not len(before)):
+            data = splits.train()
+            self.schema = self.schema or data.schema
+            found = parts.for_learning(data, read_test if has_test else None, settings, before)
+            self.state |= {"learnt": found.learnt, "learnt_before": before}
         else:
-            rest, test = (train or splits.train()).hold_out(settings.hold_out, settings.split_seed)
-            train = train and rest
-            self.say(
-                f"The data has no test split, so {len(test):,} of its {len(rest) + len(test):,} samples are "
-                f"held out, the same share of each class (split_seed = {settings.split_seed})."
-            )
-        return train and train.first(settings.limit), test.first(settings.limit)
+            found = parts.for_scoring(read_test(), settings, before, is_test=has_test)
+        self.split = found.how
+        self.is_new_data = origin is not None and not is_resumed
+        self.is_new_data &= not (is_own and (has_test or found.overlap or not len(before)))
+        if self.learning and not has_test:
+            count = f"{len(found.test):,} of its {len(data):,} samples"
+            self.say(f"The data has no test split, so {count} are held out {found.how}.")
+        return found.train if self.learning else None, found.test
+
+    def refuse_unlike(self, reason: str | None) -> None:
+        """Stop, unless the user allows it, if there is a `reason` why new data is unlike what was learnt."""
+        refuse_unlike(reason, allowed=self.settings.allow_unlike or not self.is_new_data)
 
     def adopted_shape(self, stored: Preprocessor, shape: tuple[int, int, int]) -> tuple[int, ...]:
         """The stored shape; but an imported network that knows only its number of inputs takes the data's."""
@@ -209,14 +234,19 @@ class ClassifyingTask(Task[S]):
 
     def evaluate(self) -> Evaluation:
         guesses = self.test.predict()
-        scores = {"test_accuracy": np.mean(guesses == self.test.labels)}
+        scores = scores_of(self.test.labels, guesses, self.description.classes, self.score)
+        scores |= {"classes": self.description.classes, "split": self.split}
         if self.imported_accuracy is not None and not self.learning:
             scores["nir_accuracy"] = self.imported_accuracy
         return Evaluation(scores, len(guesses), details={"guesses": guesses})
 
     def summarise(self, history: History, learning: Activity, scoring: Activity) -> Mapping[str, Any]:
         counts, in_first = np.diff(history["sample"], prepend=0), history["epoch"] == 1
+        at_end = history["sample"] > history["sample"][-1] - min(self.epochs.size, self.total / 10)
         return {
+            "train_accuracy": np.average(history["train_accuracy"][at_end], weights=counts[at_end]),
+            "train_samples": self.train_samples,
+            "test_samples": scoring.count,
             "train_cycles_per_sample": learning.cycles_each,
             "first_epoch_cycles_per_sample": history["cycles"][in_first].sum() / counts[in_first].sum(),
             "test_cycles_per_sample": scoring.cycles_each,
@@ -246,15 +276,33 @@ class ClassifyingTask(Task[S]):
     def _prepare_learning(self, train: Samples) -> None:
         settings, held = self.settings, None
         if settings.validation:
-            train, held = train.hold_out(settings.validation, settings.split_seed)
-        batch = self.encode(train)
+            train, held = parts.for_validation(train, settings)
+        drawn, epochs = self._draw(train.labels)
+        self.train_samples = len(train) if drawn is None else len(np.unique(drawn))
+        if drawn is not None and train.items.dtype != object:
+            train, drawn = train.take(drawn), None
+        batch = self.encode(train)  # a file is read once, however often it is drawn
+        if drawn is not None:
+            train, batch = train.take(drawn), batch[drawn]
         self.settle(**self.design.choices(batch, is_all=not settings.init))
         self._make_model()
         self.model.rate = settings.rate
-        self.epochs = Epochs(self.model, batch, self._labels(train), settings.epochs)
+        self.epochs = Epochs(self.model, batch, self._labels(train), settings.epochs or epochs)
         self.settle(epochs=self.epochs.count)
         self.validation = Blocks(self.model, self.encode(held), self._labels(held)) if held else None
         self.total, self.fingerprint = self.epochs.total, self.epochs.blocks.sha256
+
+    def _draw(self, labels: np.ndarray) -> tuple[np.ndarray | None, int | None]:
+        """The samples of an epoch, or None for each once; and the epochs, or None for the usual number."""
+        balance = self.settings.balance
+        if self.design.is_table:
+            rows, epochs = table_epochs(labels)
+            return (
+                (None, max(1, round(epochs * len(rows) / len(labels))))
+                if balance is False
+                else (rows, epochs)
+            )
+        return even_epoch(labels) if (is_uneven(labels) if balance is None else balance) else None, None
 
     def _make_model(self) -> None:
         rule = fit.compile_or_refuse(self.make_rule(self.design.network, self.design.recipe))

@@ -1,0 +1,36 @@
+"""Which samples an epoch shows, so that a rare class is learnt as well as a common one."""
+
+import numpy as np
+
+from spikeloom.data.samples import balanced
+
+UNEVEN = 3  # a class this many times the size of another calls for balance
+PASSES = 5  # over a middling class, for each class that there is
+FEWEST_SHOWN, MOST_SHOWN = 3000, 600_000
+MOST_STORED = 200_000  # unless there are more samples than that
+
+
+def is_uneven(labels: np.ndarray) -> bool:
+    sizes = np.unique(labels, return_counts=True)[1]
+    return bool(sizes.max() > UNEVEN * sizes.min())
+
+
+def table_epochs(labels: np.ndarray) -> tuple[np.ndarray, int]:
+    """The rows of an epoch, as many of each class, and the number of epochs that suits them.
+
+    Tables are noisy, so a network that sees the same rows too often learns them by heart.
+    """
+    sizes = np.sort(np.unique(labels, return_counts=True)[1])
+    classes, middling = len(sizes), int(sizes[(len(sizes) - 1) // 2])
+    shown = max(min(PASSES * classes**2 * middling, MOST_SHOWN), FEWEST_SHOWN, len(labels) // 2)
+    rows = balanced(labels, min(max(shown, len(labels) * (shown >= MOST_SHOWN)), _every_sample(sizes)))
+    return rows, max(1, round(shown / len(rows)))
+
+
+def even_epoch(labels: np.ndarray) -> np.ndarray:
+    """The samples of an epoch: each class as often as the commonest, if there is room."""
+    return balanced(labels, _every_sample(np.unique(labels, return_counts=True)[1]))
+
+
+def _every_sample(sizes: np.ndarray) -> int:
+    return int(min(len(sizes) * sizes.max(), max(sizes.sum(), MOST_STORED)))

@@ -1,0 +1,87 @@
+"""Dividing the data into what is learnt and what is scored, so that no sample is both.
+
+A run keeps a digest of each sample on its learning side. They stay in its folder, and are never exported.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from spikeloom.core.errors import InputError
+from spikeloom.data import splitting
+from spikeloom.data.samples import Samples
+from spikeloom.tasks.classifying.settings import TrainingSettings
+
+NONE = np.empty(0, np.uint64)
+
+
+class Parts(NamedTuple):
+    train: Samples | None
+    test: Samples
+    how: str  # the test samples were chosen
+    learnt: np.ndarray = NONE  # the digests of this network's samples; none if equal ones prove nothing
+    overlap: int = 0  # samples of the data that the network had learnt before
+
+
+def for_learning(
+    data: Samples, read_test: Callable[[], Samples] | None, settings: TrainingSettings, before: np.ndarray
+) -> Parts:
+    """`before` holds the digests of what the network that the run starts from had learnt."""
+    remembers = settings.split != "rows" and not splitting.repeats_by_chance(data)
+    if read_test:
+        train, test = _limited(data, settings), _limited(read_test(), settings)
+        contents = splitting.digests(train.items)
+        how, is_known = "the test data that was given", np.isin(contents, before)
+        if not remembers and settings.split != "rows" and np.array_equal(train.items, test.items):
+            raise InputError("The test data is the training data. Give other data, or omit --test-data.")
+    else:
+        contents = splitting.digests(data.items)
+        is_known = np.isin(contents, before) & remembers
+        split = _split(data, settings, settings.hold_out, contents, is_known)
+        train, test, how = _limited(data.take(split.train), settings), data.take(split.test), split.how
+        contents = contents[~split.test]
+    learnt = np.union1d(before, contents) if remembers else NONE
+    test, how, _ = _unlearnt(test, how, learnt)
+    return Parts(train, _limited(test, settings), how, learnt, int(is_known.sum()))
+
+
+def for_scoring(data: Samples, settings: TrainingSettings, learnt: np.ndarray, *, is_test: bool) -> Parts:
+    """Those of the samples that were not learnt. `is_test` says that the data sets them apart for a test."""
+    data, how = (
+        (_limited(data, settings), "the test data that was given") if is_test else (data, "all the data")
+    )
+    if not len(learnt):
+        how += ", which may hold samples that were learnt: the network has no record of them" * (not is_test)
+    data, how, overlap = _unlearnt(data, how, learnt)
+    return Parts(None, _limited(data, settings), how, learnt, overlap)
+
+
+def for_validation(train: Samples, settings: TrainingSettings) -> tuple[Samples, Samples]:
+    """The rest, and a share that is held out in the same way as the test."""
+    nothing = np.zeros(len(train), bool)
+    split = _split(train, settings, settings.validation, splitting.digests(train.items), nothing)
+    return train.take(split.train), train.take(split.test)
+
+
+def _limited(samples: Samples, settings: TrainingSettings) -> Samples:
+    return samples.first(settings.limit, every_class=settings.split != "rows")
+
+
+def _split(
+    data: Samples, settings: TrainingSettings, share: float, contents: np.ndarray, barred: np.ndarray
+) -> splitting.Split:
+    method = settings.split or splitting.method_for(data)
+    return splitting.hold_out(data, method, share, settings.split_seed, contents, barred)
+
+
+def _unlearnt(test: Samples, how: str, learnt: np.ndarray) -> tuple[Samples, str, int]:
+    is_learnt = np.isin(splitting.digests(test.items), learnt) if len(learnt) else np.zeros(len(test), bool)
+    if not (count := int(is_learnt.sum())):
+        return test, how, 0
+    if count == len(test):
+        raise InputError(
+            f"All {count:,} samples to score are among those to learn from, so the score would say "
+            "nothing of new data. Give other data or, to score them all the same, add --set split=rows."
+        )
+    return test.take(~is_learnt), f"{how}, less {count:,} samples that are among those learnt", count

@@ -1,0 +1,48 @@
+"""A classifier's scores, each beside what a network that learnt nothing would get."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from spikeloom.core.score import Score
+
+ACCURACY = Score(
+    "test_accuracy",
+    "Test accuracy",
+    "{:.2%}",
+    baseline="baseline_accuracy",
+    baseline_label="always answering the commonest class",
+    margin="accuracy_margin",
+)
+BALANCED_ACCURACY = Score(
+    "balanced_accuracy",
+    "Balanced test accuracy",
+    "{:.2%}",
+    baseline="chance_accuracy",
+    baseline_label="chance",
+    margin="accuracy_margin",
+)
+DEVIATIONS = 2  # guessing exceeds its mean by more in about one run of forty
+
+
+def scores_of(
+    labels: np.ndarray, guesses: np.ndarray, classes: Sequence[Any], headline: Score
+) -> dict[str, Any]:
+    """`labels` and `guesses` are positions in `classes`. A class with no sample counts for nothing."""
+    sizes = np.bincount(labels, minlength=len(classes))
+    present = np.flatnonzero(sizes)
+    recall = np.bincount(labels, guesses == labels, len(classes))[present] / sizes[present]
+    # The spread of the headline for a network that gave each answer as often, but blindly.
+    given = np.bincount(guesses, minlength=len(classes))[present] / len(guesses)
+    weights = 1 / len(present) if headline is BALANCED_ACCURACY else sizes[present] / len(labels)
+    deviation = np.sqrt(np.sum(weights**2 * given * (1 - given) / sizes[present]))
+    return {
+        "test_accuracy": np.mean(guesses == labels),
+        "baseline_accuracy": sizes.max() / len(labels),
+        "balanced_accuracy": recall.mean(),
+        "chance_accuracy": 1 / len(present) if len(present) > 1 else 1 / len(classes),
+        "accuracy_margin": DEVIATIONS * deviation,
+        "recall": dict.fromkeys(map(str, classes))
+        | {str(classes[n]): r for n, r in zip(present.tolist(), recall, strict=True)},
+    }
