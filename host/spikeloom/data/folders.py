@@ -1,10 +1,12 @@
 """Data sets kept as files in folders: one folder a class, perhaps in each of several splits."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -141,12 +143,15 @@ def _scan(top: Path, kind: Kind) -> Folder:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
         if above and any(entry.name in PROGRAM_FILES for entry in entries):
             passed["that a program wrote"].append(str(path))
-        elif place not in above:  # or a link has led back up
+        elif not any(each.is_relative_to(place) for each in above):  # or a link has led back up
             entries = [entry for entry in entries if not _is_hidden(entry.name)]
             for entry in sorted((e for e in entries if not e.is_dir()), key=lambda e: natural_order(e.name)):
                 (folder.files if kind.is_sample(entry.path) else others).append(entry.path)
+            stems = (
+                {Path(file).stem: file for file in folder.files} if len(folder.files) < len(entries) else {}
+            )
             for each in (visit(path / entry.name, above | {place}) for entry in entries if entry.is_dir()):
-                if _are_thumbnails(each, folder, kind):
+                if stems and _are_thumbnails(each, stems, kind):
                     passed["of thumbnails"].append(str(each.path))
                 elif each.files or each.folders:
                     folder.folders.append(each)
@@ -165,13 +170,13 @@ def _scan(top: Path, kind: Kind) -> Folder:
     return tree
 
 
-def _are_thumbnails(folder: Folder, parent: Folder, kind: Kind) -> bool:
-    """Whether its files are small copies of those beside it, and named after them."""
-    files = folder.all_files if parent.files else []
+def _are_thumbnails(folder: Folder, beside: dict[str, str], kind: Kind) -> bool:
+    """Whether its files are small copies of those `beside` it, and hold their stems in their names."""
+    files = folder.all_files
     for file in files[:: len(files) // SHOWN + 1]:
-        name = os.path.relpath(file, folder.path)
-        originals = [each for each in parent.files if Path(each).stem in name]
-        if not any(kind.is_thumbnail(file, each) for each in sorted(originals, key=len)[-SHOWN:]):
+        words = re.split(r"([\W_])", os.path.relpath(file, folder.path))
+        parts = {"".join(words[start:end]) for start, end in combinations(range(len(words) + 1), 2)}
+        if not any(kind.is_thumbnail(file, beside[stem]) for stem in parts & beside.keys()):
             return False
     return bool(files)
 

@@ -68,6 +68,9 @@ class EventPreprocessor(Preprocessor):
         is_single = not isinstance(x, list | tuple)
         return self.binning.spikes(np.fromiter([x] if is_single else x, object))[0], is_single
 
+    def unlike(self, values: np.ndarray, where: object) -> str | None:
+        return self.binning.unlike(values) if self.binning else None
+
 
 class IntensityPreprocessor(Preprocessor):
     """For pictures, and numbers on a plain scale. With no scaling, it takes only `uint8` intensities."""

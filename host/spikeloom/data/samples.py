@@ -125,8 +125,11 @@ class Samples:
     @property
     def classes_as_others_sort_them(self) -> list[Label]:
         """By Python's `sorted`, as torchvision and scikit-learn do. Folders' names are text to it."""
-        are_folders = self.items.dtype == object and self.given is None
-        return sorted(self.typed_classes, key=str if are_folders else lambda label: label)
+        return sorted(self.typed_classes, key=str if self.are_in_folders else lambda label: label)
+
+    @property
+    def are_in_folders(self) -> bool:
+        return self.items.dtype == object and self.given is None and self.schema is None
 
     def __len__(self) -> int:
         return len(self.labels)

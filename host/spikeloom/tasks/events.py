@@ -10,7 +10,7 @@ from spikeloom.core.errors import InputError
 from spikeloom.data import recordings
 from spikeloom.data.binning import Binning, Polarity, survey
 from spikeloom.data.limits import SENSOR_SIDE
-from spikeloom.data.preprocessing import EventPreprocessor
+from spikeloom.data.preprocessing import EventPreprocessor, refuse_unlike
 from spikeloom.data.samples import Samples, Splits
 from spikeloom.data.sources import existing
 from spikeloom.layers import Dense, parse_layers
@@ -21,6 +21,7 @@ from spikeloom.tasks.classifying.task import ClassifyingTask
 Data = Annotated[str | None, NameOrPath(), also_in_memory(recordings.keep_recordings)]
 DENSE_INPUTS = 900  # the most that leave room for the default network
 CONVOLVED_INPUTS = 2400
+SHORTEST_SPAN = 0.01  # of the window: recordings that fill less are all in its first step
 BINNING_SETTINGS = ("window_ms", "start_ms", "pool", "polarity", "events_per_spike")
 
 
@@ -43,7 +44,7 @@ class EventsSettings(TrainingSettings):
 class EventsTask(ClassifyingTask[EventsSettings]):
     name = "events"
     settings_type = EventsSettings
-    flags = (*ClassifyingTask.flags, "window_ms", "pool", "polarity", "sensor", "label")
+    flags = (*ClassifyingTask.flags, "window_ms", "pool", "polarity", "sensor", "label", "allow_unlike")
     network_settings = (*ClassifyingTask.network_settings, "sensor", "label", *BINNING_SETTINGS)
     eval_settings = (*ClassifyingTask.eval_settings, "sensor", "label", *BINNING_SETTINGS)
 
@@ -70,6 +71,11 @@ class EventsTask(ClassifyingTask[EventsSettings]):
             )
         learnt = stored and stored.binning
         binning = replace(binning, spans=learnt.spans) if learnt else binning.timed_for(samples.items)
+        if binning.spans[1] < SHORTEST_SPAN:
+            raise InputError(
+                f"The recordings end after {binning.spans[1] * (binning.start_ms + window_ms):,.3g} ms, at "
+                "the very start of the window. Give their times in microseconds, or a shorter --window-ms."
+            )
         self._thinning_is_open = settings.events_per_spike is None and not stored
         return self._use(replace(binning, events_per_spike=settings.events_per_spike or 1))
 
@@ -78,6 +84,8 @@ class EventsTask(ClassifyingTask[EventsSettings]):
             thinned = self._use(self.binning.thinned_for(samples.items))
             self.description, self._thinning_is_open = self.description.but(preprocessor=thinned), False
         binning = self.binning
+        if self.is_new_data or not self.origin:
+            refuse_unlike(binning.unlike(samples.items), allowed=self.settings.allow_unlike)
         spikes, used = binning.spikes(samples.items)
         self.say(
             f"{len(samples):,} recordings: {used:.0%} of their events are used, in {binning.window_ms:g} ms. "

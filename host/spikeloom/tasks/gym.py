@@ -1,5 +1,6 @@
 """Any Gymnasium environment that an `Agent` can serve."""
 
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import gymnasium
@@ -12,6 +13,7 @@ from spikeloom.models.agent import RECIPES, Agent, AgentSettings, own_settings
 from spikeloom.runs.metrics import History
 from spikeloom.runs.settings import Settings
 from spikeloom.runs.task import Activity, Block, Evaluation, Task
+from spikeloom.tasks.random_play import against_random_play, compared
 
 DEFAULT_MAX_STEPS = 200
 SURVEYING, LEARNING, SCORING = range(3)  # streams of random numbers
@@ -41,7 +43,7 @@ class GymTask(Task[GymSettings]):
     recipes: ClassVar = RECIPES
     flags = ("env", "episodes", "max_steps")
     unit = "episode"
-    score = Score("mean_return", "Mean return")
+    score = Score("mean_return", "Mean return", **against_random_play("return"))
     curve = Score("return", "Return")
     network_settings = (
         "recipe", "env", "max_steps", "survey_steps", "survey_episodes", "return_scale", "box_drive",
@@ -91,11 +93,32 @@ class GymTask(Task[GymSettings]):
         self.agent.learning = False
         episodes = [self._play(self.rng(SCORING, number)) for number in range(self.settings.test_episodes)]
         returns = [episode.earned for episode in episodes]
-        scores = {"mean_return": np.mean(returns), "return_deviation": np.std(returns)}
+        threshold = self.env.spec.reward_threshold if self.env.spec else None
+        scores: dict[str, Any] = {
+            "mean_return": np.mean(returns),
+            "return_deviation": np.std(returns),
+            **compared("return", returns, self._random_returns),
+            "solved": None if threshold is None else bool(np.mean(returns) >= threshold),
+        }
         return Evaluation(scores, sum(episode.steps for episode in episodes))
 
     def summarise(self, history: History, learning: Activity, scoring: Activity) -> dict[str, Any]:
         return {"cycles_per_tick": learning.counters["cycles"] / history["ticks"].sum()}
+
+    @cached_property
+    def _random_returns(self) -> list[float]:
+        """Of the scoring episodes' worlds, with every action equally likely."""
+        returns = []
+        for number in range(self.settings.test_episodes):
+            world_seed, action_seed = self.rng(SCORING, number).integers(1 << 32, size=2).tolist()
+            self.env.reset(seed=world_seed)
+            self.env.action_space.seed(action_seed)
+            earned, ended = 0.0, False
+            while not ended:
+                _, reward, terminated, truncated, _ = self.env.step(self.env.action_space.sample())
+                earned, ended = earned + float(reward), terminated or truncated
+            returns.append(earned)
+        return returns
 
     def _play(self, rng: np.random.Generator, *, until_surveyed: bool = False) -> Episode:
         world_seed, agent_seed = rng.integers(1 << 32, size=2).tolist()

@@ -2,6 +2,7 @@ import csv
 import os
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -33,6 +34,7 @@ def learnt(tmp_path_factory):
 
 def test_the_u_maze_is_learnt_within_the_cycle_budget(learnt):
     assert learnt.summary["success_rate"] >= 0.98
+    assert learnt.summary["beats_baseline"] and 0.15 < learnt.summary["random_success_rate"] < 0.4
     assert learnt.summary["episodes_to_90"] <= 90
     assert 1 < learnt.summary["path_ratio"] < 1.35
     assert learnt.summary["cycles_per_tick"] <= 48
@@ -54,7 +56,9 @@ def test_the_scores_follow_from_the_trajectories(learnt):
     ("control", "most"), [({"swap_slots": True}, 0.1), ({"critic_rate": 0, "actor_rate": 0}, 0.4)]
 )
 def test_without_causal_stdp_the_maze_is_not_learnt(tmp_path, control, most):
-    assert train("maze", tmp_path, episodes=60, test_episodes=40, **control).summary["success_rate"] <= most
+    summary = train("maze", tmp_path, episodes=60, test_episodes=40, **control).summary
+    assert summary["success_rate"] <= most
+    assert summary["headline"].startswith("No better than random play")
 
 
 def test_eval_repeats_the_score_and_takes_another_maze(learnt):
@@ -78,6 +82,8 @@ def test_a_micromouse_file_is_learnt_with_its_own_defaults(tmp_path):
     assert run.summary["recipe"] == "micromouse"
     assert run.summary["success_rate"] == run.summary["start_success_rate"] == 1
     assert run.summary["path_ratio"] < 2.5
+    assert run.summary["random_success_rate"] > 0.9  # given the time, so that only the steps can tell
+    assert run.summary["beats_baseline"] and "Steps an episode" in run.summary["headline"]
 
 
 @pytest.mark.parametrize(
@@ -152,3 +158,34 @@ def test_contest_size_mazes_are_learnt(name, tmp_path):
     run = train("maze", tmp_path, maze=Path(os.environ["SPIKELOOM_DATA"], "mazes", name), seed=0)
     assert run.summary["success_rate"] >= 0.98
     assert run.summary["path_ratio"] <= 1.6
+
+
+def test_a_gym_run_that_learnt_nothing_says_so_first(tmp_path, capsys):
+    command = ["train", "gym", "--env", "CartPole-v1", "--episodes", "2", "--out", str(tmp_path)]
+    assert main([*command, "--set", "critic_rate=0", "--set", "actor_rate=0"]) == 0
+    summary = spikeloom.Run(tmp_path).summary
+    assert summary["random_return"] == pytest.approx(22, abs=3)
+    assert summary["solved"] is summary["beats_baseline"] is False
+    assert "No better than random play" in capsys.readouterr().out.splitlines()[0]
+    assert "No better than random play" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+class Choice(gymnasium.Env):
+    """One step, which earns its action."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 1, float(action), True, False, {}
+
+
+@pytest.mark.parametrize(("threshold", "solved"), [(None, None), (0.8, True), (1.5, False)])
+def test_solved_is_by_the_environments_own_threshold(tmp_path, monkeypatch, threshold, solved):
+    spec = gymnasium.envs.registration.EnvSpec("Choice-v0", Choice, reward_threshold=threshold)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    summary = train("gym", tmp_path, env=spec.id, episodes=300).summary
+    assert summary["random_return"] == pytest.approx(0.5, abs=0.15)
+    assert summary["beats_baseline"] and summary["solved"] is solved

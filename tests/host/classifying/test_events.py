@@ -63,3 +63,39 @@ def test_eval_takes_another_window_and_reports_what_it_leaves_out(train, nmnist,
 def test_a_recording_that_is_too_finely_pooled_does_not_fit(train, nmnist):
     with pytest.raises(InputError, match="does not fit"):
         train(nmnist, "events", pool=1)
+
+
+def retimed(folder, factor):
+    def write(path, recording):
+        recording = recording.copy()
+        recording["t"] = recording["t"] * factor
+        np.save(path, recording)
+
+    return write_set(folder, ".npy", write)
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_recordings_on_another_time_base_are_refused(train, nmnist, tmp_path, factor):
+    run, other = train(nmnist, "events"), retimed(tmp_path / "other", factor)
+    refused = "lasts .* ms, where the network expects about 9.* microseconds.* --allow-unlike"
+    for attempt in (
+        lambda **flag: spikeloom.predict(run.path, other / "down/1.npy", **flag),
+        lambda **flag: spikeloom.predict(run.path, nmnist, other / "down", **flag),
+        lambda **flag: spikeloom.evaluate(run.path, data=other, **flag),
+        lambda **flag: train(other, "events", init=run.path, epochs=1, **flag),
+        lambda **flag: train(nmnist, "events", test_data=other, epochs=1, **flag),
+    ):
+        with pytest.raises(InputError, match=refused):
+            attempt()
+        assert attempt(allow_unlike=True)
+    assert spikeloom.evaluate(run.path, data=other, window_ms=100 * factor)["test_accuracy"] == 1
+
+
+def test_a_short_window_and_slower_recordings_are_not_another_time_base(train, nmnist, tmp_path):
+    run = train(nmnist, "events", window_ms=0.2)
+    assert len(spikeloom.predict(run.path, nmnist, retimed(tmp_path / "slower", 8))) == 60
+
+
+def test_a_window_in_which_every_recording_is_over_at_once_is_refused(train, tmp_path):
+    with pytest.raises(InputError, match=r"end after 0\.1 ms.* microseconds"):
+        train(retimed(tmp_path / "ms", 1e-3), "events", window_ms=100)

@@ -187,6 +187,14 @@ def test_outputs_are_class_folders_in_pythons_order(tmp_path, names):
         assert scores["test_accuracy"] == scores["nir_accuracy"] == 1
 
 
+def test_some_of_many_class_folders_cannot_be_matched_to_outputs(tmp_path):
+    source, pictures, labels = bar_detector(12, integrate_and_fire(12))
+    nir.write(tmp_path / "net.nir", source)
+    write_class_folders(tmp_path / "data", pictures, labels % 3, ["1", "2", "10"])
+    with pytest.raises(InputError, match="12 outputs and the data 3 classes"):
+        spikeloom.evaluate(tmp_path / "net.nir", data=tmp_path / "data")
+
+
 def test_a_graph_that_does_not_show_its_step_runs_at_the_one_given(train, tmp_path, capsys):
     source, pictures, labels = bar_detector(3, leaky(3, tau=0.01, r=1), gain=0.25)
     path, data = tmp_path / "norse.nir", write_class_folders(tmp_path / "data", pictures, labels, "abc")

@@ -65,7 +65,7 @@ def test_folders_that_could_be_either_are_refused_until_the_user_says(tmp_path, 
 def test_a_class_may_have_folders_of_its_own(tmp_path):
     for pet, inner in zip(PETS, (["2023", "tabby", "ginger"], ["2023", "pug", "collie"]), strict=True):
         write_class_folders(tmp_path / pet, *bars(3), inner)
-    (tmp_path / "cats/tabby/up").symlink_to(tmp_path)
+    (tmp_path / "cats/tabby/up").symlink_to(tmp_path.parent)
     assert sizes(find_splits(tmp_path, PICTURES)) == [6, None]
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 import spikeloom
 from spikeloom.cli import main
 from spikeloom.core.errors import InputError
+from spikeloom.tasks.lane import driving
 from spikeloom.tasks.lane.driving import cell_counts
 from spikeloom.tasks.lane.task import braitenberg_weights
 from spikeloom_overlay.sim.twin_port import TwinPort
@@ -172,3 +173,16 @@ def test_a_real_circuit(learnt):
     circuit = Path(os.environ["SPIKELOOM_DATA"], "tracks", "IMS.csv")
     scores = spikeloom.evaluate(learnt.path, track=circuit, scale=0.012, quiet=True)
     assert scores["lap_completed"] and scores["inner_lap_completed"]
+
+
+def test_driving_straight_on_is_no_better_than_random_play_and_a_lap_is(tmp_path, monkeypatch):
+    titles, progress = [], driving.Progress
+    monkeypatch.setattr(
+        driving, "Progress", lambda title, *a, **k: titles.append(title) or progress(title, *a, **k)
+    )
+    blind = spikeloom.train("lane", tmp_path / "blind", steps=1, quiet=True).summary
+    assert blind["headline"].startswith("No better than random play")
+    assert titles[-1] == "baseline lap"
+    wired = spikeloom.train("lane", tmp_path / "wired", recipe="braitenberg", quiet=True).summary
+    assert wired["beats_baseline"] and wired["headline"].startswith("Mean offset 0.0")
+    assert "for random play" in (tmp_path / "wired/report.html").read_text(encoding="utf-8")

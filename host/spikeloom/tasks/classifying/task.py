@@ -147,6 +147,11 @@ class ClassifyingTask(Task[S]):
         is_foreign = bool(stored and stored.imported and stored.imported.foreign)
         if stored and is_foreign and len(classes) == len(stored.classes):
             classes = samples.classes_as_others_sort_them
+        elif stored and is_foreign and samples.are_in_folders and len(stored.classes) > 10:
+            raise InputError(  # up to 9, a folder's number is its output however they are sorted
+                f"The graph has {len(stored.classes)} outputs and the data {len(classes)} classes, so "
+                "nothing says which is which. Give data with every class."
+            )
         elif stored:
             classes = stored.classes
         self.imported = stored and stored.imported

@@ -10,6 +10,7 @@ from spikeloom.core.progress import Progress
 from spikeloom.rules.r_stdp import CELL_ROWS, Pilot
 from spikeloom.worlds.lane import LaneKeeping
 from spikeloom.worlds.lane.camera import PIXELS
+from spikeloom.worlds.lane.env import FASTEST_WHEEL
 from spikeloom.worlds.lane.track import Lane
 
 KEPT_ROWS = slice(40, 104)  # of the picture, from the top: the rest is too far or too near to steer by
@@ -50,13 +51,24 @@ def frozen_steps(pilot: Pilot, world: LaneKeeping, lane: Lane) -> Iterator[dict[
             return
 
 
-def drive_lap(pilot: Pilot, world: LaneKeeping, lane: Lane, title: str = "") -> Lap:
+def random_steps(
+    world: LaneKeeping, lane: Lane, wobble: float, rng: np.random.Generator
+) -> Iterator[dict[str, Any]]:
+    """The same with no network: in each step, each wheel loses up to the share `wobble` of its speed."""
+    yield world.reset(options={"lane": lane})[1]
+    left_lane = closed = False
+    while not (left_lane or closed):
+        _, _, left_lane, closed, info = world.step(FASTEST_WHEEL * (1 - wobble * rng.random(2)))
+        yield info
+
+
+def drive_lap(steps: Iterator[dict[str, Any]], world: LaneKeeping, title: str) -> Lap:
     rows = []
-    with Progress(title or f"{lane} lap", int(world.track.length), unit="metre") as bar:
-        for info in frozen_steps(pilot, world, lane):
+    with Progress(title, int(world.track.length), unit="metre") as bar:
+        for info in steps:
             rows.append((info["x"], info["y"], info["progress"], info["offset"]))
             if world.track.length > LONG_LAP:
                 bar.update(int(info["progress"]))
     table = np.array(rows)
     completed = world.progress >= world.track.length and abs(world.offset) <= world.exit_offset
-    return Lap(lane, completed, table[:, :2], table[:, 2], table[:, 3])
+    return Lap(world.lane, completed, table[:, :2], table[:, 2], table[:, 3])

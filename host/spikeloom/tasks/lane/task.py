@@ -3,25 +3,41 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from spikeloom.core.errors import InputError
+from spikeloom.core.progress import quietly
 from spikeloom.core.score import Score
 from spikeloom.rules import r_stdp
 from spikeloom.rules.r_stdp import Pilot
 from spikeloom.runs.metrics import History
 from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Task
+from spikeloom.tasks.random_play import against_random_play
 from spikeloom.worlds.lane import LaneKeeping, Track, paper_track, read_track
 from spikeloom.worlds.lane.track import EASY_RADIUS, LANES, Lane
 
-from .driving import Lap, cell_counts, drive_lap
+from .driving import Lap, cell_counts, drive_lap, frozen_steps, random_steps
 from .settings import RECIPES, LaneSettings
 
 BLOCK_STEPS = 200
 WEIGHT_SNAPSHOTS = 100  # at most, in a run
-_WEIGHTS, _LEARNING, _SCORING = range(3)  # streams of random numbers
+WOBBLES = np.linspace(0, 1, 10) ** 2  # of random play's laps, from straight ahead to wild
+_WEIGHTS, _LEARNING, _SCORING, _RANDOM = range(4)  # streams of random numbers
+LAP_SHARE = Score("lap_share", "Share of the lap driven", "{:.0%}", **against_random_play("lap_share"))
+
+
+class LapScore(Score):
+    """An offset means little without a lap, so the share of the lap is held against random play."""
+
+    def beats_baseline(self, scores: Mapping[str, Any]) -> bool | None:
+        return LAP_SHARE.beats_baseline(scores)
+
+    def headline(self, scores: Mapping[str, Any]) -> str:
+        offset = f"{self.label} {self.among(scores)}. " if scores["lap_completed"] else ""
+        return offset + LAP_SHARE.headline(scores)
 
 
 class LaneTask(Task[LaneSettings]):
@@ -30,13 +46,15 @@ class LaneTask(Task[LaneSettings]):
     recipes = RECIPES
     flags = ("scenario", "steps", "track", "scale")
     unit = "step"
-    score = Score(
+    score = LapScore(
         "mean_abs_offset_m",
         "Mean offset",
         "{:.4f} m",
         higher_is_better=False,
         needs="lap_completed",
         otherwise="no lap",
+        baseline="random_mean_abs_offset_m",
+        baseline_label="random play",
     )
     curve = Score("mean_abs_offset_m", "Offset", "{:.3f} m", higher_is_better=False)
     network_settings = r_stdp.DRIVING_SETTINGS
@@ -117,7 +135,7 @@ class LaneTask(Task[LaneSettings]):
 
     def drive(self, lane: Lane, title: str = "") -> Lap:
         self.start_scoring()
-        return drive_lap(self.pilot, self.world, lane, title)
+        return drive_lap(frozen_steps(self.pilot, self.world, lane), self.world, title or f"{lane} lap")
 
     def evaluate(self) -> Evaluation:
         laps = [self.drive(lane) for lane in self.lanes]
@@ -129,8 +147,22 @@ class LaneTask(Task[LaneSettings]):
                 f"{prefix}mean_abs_offset_m": lap.mean_abs_offset,
                 f"{prefix}mean_offset_m": lap.offsets.mean(),
             }
+        scores |= self._random_play
         steps = sum(len(lap.path) - 1 for lap in laps)
         return Evaluation(scores, steps, [lap.path for lap in laps], {"laps": laps})
+
+    @cached_property
+    def _random_play(self) -> dict[str, float]:
+        """The network drives one lap, so it must pass the best random one, by their deviation."""
+        world, rng = self.world, self.rng(_RANDOM)
+        with quietly():
+            laps = [drive_lap(random_steps(world, self.lanes[0], each, rng), world, "") for each in WOBBLES]
+        shares = np.array([lap.progress[-1] for lap in laps]) / world.track.length
+        return {
+            "random_lap_share": shares.mean(),
+            "lap_share_margin": shares.max() - shares.mean() + shares.std(),
+            "random_mean_abs_offset_m": float(np.mean([lap.mean_abs_offset for lap in laps])),
+        }
 
     def summarise(self, history: History, learning: Activity, scoring: Activity) -> Mapping[str, Any]:
         exits = [step for step, _, _, closed in self.state["episodes"] if not closed]

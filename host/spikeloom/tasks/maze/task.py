@@ -1,6 +1,7 @@
 """Episodes in an arena: the host walks and senses, and the engine decides and learns."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from spikeloom.rules.actor_critic.learner import Drives
 from spikeloom.rules.actor_critic.settings import CRITIC_THRESHOLD
 from spikeloom.runs.metrics import History
 from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Task
+from spikeloom.tasks.random_play import against_random_play, compared
 from spikeloom.worlds.maze.env import MazeEnv
 from spikeloom.worlds.maze.files import is_micromouse, load_arena
 from spikeloom.worlds.maze.geometry import visible
@@ -21,9 +23,26 @@ from spikeloom.worlds.place_cells import PlaceCells
 from .settings import MICROMOUSE, RECIPES, MazeSettings
 
 LEARNING, SCORING, FROM_START = range(3)  # streams of random numbers
+STRAIGHT_ON = np.zeros(2)
+RANDOM_TURNS = 0.2  # the chance that random play takes a new heading in a step
 SHOWN_PATHS = 5
 START_EPISODES = 10
 WINDOW, SUCCESSES_IN_WINDOW = 20, 18
+STEPS = Score(
+    "mean_steps", "Steps an episode", "{:,.0f}", higher_is_better=False, **against_random_play("steps")
+)
+
+
+class SuccessScore(Score):
+    """Given long enough, random play finds the goal of a small maze too. Then it is the time that tells."""
+
+    def beats_baseline(self, scores: Mapping[str, Any]) -> bool | None:
+        return super().beats_baseline(scores) or STEPS.beats_baseline(scores)
+
+    def headline(self, scores: Mapping[str, Any]) -> str:
+        if self.beats_baseline(scores) and not super().beats_baseline(scores):
+            return f"{self.label} {self.among(scores)}. {STEPS.headline(scores)}"
+        return super().headline(scores)
 
 
 class Episode(NamedTuple):
@@ -47,7 +66,7 @@ class MazeTask(Task[MazeSettings]):
     recipes = RECIPES
     flags = ("maze", "goal", "episodes")
     unit = "episode"
-    score = Score("success_rate", "Success rate", "{:.1%}")
+    score = SuccessScore("success_rate", "Success rate", "{:.1%}", **against_random_play("success_rate"))
     curve = Score("success", "Success", "{:.0%}")
     network_settings = (
         "recipe", "maze", "sigma", "line_of_sight", "drive", "critic_weight", "reference", "value_offset",
@@ -122,6 +141,10 @@ class MazeTask(Task[MazeSettings]):
             self._play(self.rng(SCORING, n), learning=False) for n in range(self.settings.test_episodes)
         ]
         scores = {"success_rate": np.mean([e.arrived for e in episodes]), "path_ratio": _path_ratio(episodes)}
+        arrivals, durations = [e.arrived for e in episodes], [e.steps for e in episodes]
+        random_arrivals, random_durations = zip(*self._random_play, strict=True)
+        scores |= compared("success_rate", arrivals, random_arrivals)
+        scores |= {"mean_steps": np.mean(durations), **compared("steps", durations, random_durations)}
         marked = []
         if start := self.arena.start:
             marked = [self._play(self.rng(FROM_START, n), False, start) for n in range(START_EPISODES)]
@@ -153,6 +176,21 @@ class MazeTask(Task[MazeSettings]):
         yield Picture("paths", "Paths, from each dot", pictures.path_map(self.arena, paths))
         curves = {"reward": history["reward"], "ticks to the goal or the time-out": history["ticks"]}
         yield Picture("episodes", "Reward and time by episode", pictures.episode_curves(curves))
+
+    @cached_property
+    def _random_play(self) -> list[tuple[bool, int]]:
+        """Arrival and steps from each scoring start. Like the actors' slow noise, a heading holds a while."""
+        outcomes = []
+        for number in range(self.settings.test_episodes):
+            rng = self.rng(SCORING, number)
+            self.env.reset(seed=int(rng.integers(1 << 32)))
+            arrived, cut_short, steps = False, False, 0
+            while not (arrived or cut_short):
+                turn = rng.normal(size=2) if rng.random() < RANDOM_TURNS else STRAIGHT_ON
+                _, _, arrived, cut_short, _ = self.env.step(turn)
+                steps += 1
+            outcomes.append((arrived, steps))
+        return outcomes
 
     def _play(
         self, rng: np.random.Generator, learning: bool, start: tuple[float, float] | None = None
