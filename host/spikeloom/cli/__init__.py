@@ -9,6 +9,7 @@ from pathlib import Path
 from cyclopts import App, CycloptsError, UnknownCommandError
 
 from spikeloom.core.errors import InputError, SpikeloomError
+from spikeloom.tasks import BUILT_IN
 
 # By its words: the name of a command's Python call, if it has one, and what it does.
 COMMANDS = {
@@ -31,6 +32,7 @@ COMMANDS = {
     "board selftest": ("selftest", "Check a device against known answers."),
     "setup": ("setup", "Install the simulator toolchain for --device rtl."),
 }
+TASKS = BUILT_IN | {"custom": "Train a task of your own, from a Python file."}
 
 
 def build_app() -> App:
@@ -59,9 +61,7 @@ def __getattr__(words: str) -> App:
 
         app.default(command_for(name))
     if words == "train":
-        from spikeloom.cli import training
-
-        return with_commands(app, training.__name__, training.TASKS)
+        return with_commands(app, f"{__name__}.training", TASKS)
     return with_commands(app, __name__, _under(words))
 
 

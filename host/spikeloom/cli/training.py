@@ -10,15 +10,15 @@ from spikeloom.cli.commands import print_run
 from spikeloom.cli.options import Call, Option, command, option
 from spikeloom.core.settings import describe_settings
 from spikeloom.runs.task import Task
-from spikeloom.workflows.catalog import BUILT_IN, find_task
+from spikeloom.tasks import BUILT_IN
+from spikeloom.workflows.catalog import find_task
 from spikeloom.workflows.plan import make_plan
 
-TASKS = BUILT_IN | {"custom": "Train a task of your own, from a Python file."}
 NEEDS = {"dry_run": "dry_run", "animate": "drive"}  # the options that a task has only with some method
 
 
 def __getattr__(name: str) -> Callable:
-    if name not in TASKS:
+    if name not in (*BUILT_IN, "custom"):
         raise AttributeError(name)
     kind = find_task(name) if name in BUILT_IN else Task
     target = partial(spikeloom.train, name) if name in BUILT_IN else spikeloom.train

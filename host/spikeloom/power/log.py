@@ -1,5 +1,7 @@
 """power.csv, written beside a run's metrics and on their time base, and the energy that it adds up to."""
 
+import math
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -84,6 +86,8 @@ class PowerLog:
             try:
                 if not failure:  # the link may be what failed
                     self._collect(self._meter)
+                    with suppress(PermissionError):  # a spreadsheet has it open, or else may have saved it
+                        write_atomically(self._path, csv_text([Row._fields, *self._log]))
             finally:
                 self._meter.close()
 
@@ -168,26 +172,24 @@ def _rows(path: Path) -> list[Row]:
         return []
     try:
         table = Table(path, known=Row._fields)
-        columns = [column for name in Row._fields if (column := table.find(name)) is not None]
-        cells = [[row[column].strip() for column in columns] for _, row in table.rows()]
-        status = cells[-1][-1]
-        if content[-1] not in b"\r\n" and any(whole[:-1].startswith(status) for whole in STATUSES):
-            cells.pop()  # the half line of a run that was killed
-        rows = [
-            Row(
-                float(seconds.replace(",", ".")),
-                float(watts.replace(",", ".")) if watts else None,
-                rail,
-                status,
-            )
-            for seconds, watts, rail, status in cells
-        ]
-    except (ValueError, IndexError) as error:
-        cause = f"{error} " if isinstance(error, InputError) else ""
+        places = [table.find(name) for name in Row._fields]
+        columns = [column for column in places if column is not None]
+        if columns != places:
+            raise InputError(f"It needs the columns {', '.join(Row._fields)}.")
+        words = [[cells[column].strip() for column in columns[2:]] for _, cells in table.rows()]
+        if content[-1] not in b"\r\n" and any(whole[:-1].startswith(words[-1][1]) for whole in STATUSES):
+            words.pop()  # the half line of a run that was killed
+        seconds = table.numbers(columns[:1])[:, 0].tolist()
+        watts = table.columns(columns[1:2])[0].values(is_category=False).tolist()
+    except InputError as error:
         raise InputError(
-            f"{cause}{path} is no longer as the run wrote it, with the columns {','.join(Row._fields)}. "
+            f"{path} is no longer as the run wrote it. {error} "
             "Restore it, or move it away to go on without the power."
         ) from error
+    rows = (
+        Row(time, None if math.isnan(power) else power, *rest)
+        for time, power, rest in zip(seconds, watts, words, strict=False)
+    )
     return sorted(rows, key=lambda row: row.seconds)
 
 

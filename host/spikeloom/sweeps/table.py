@@ -32,7 +32,9 @@ def result(summary: Mapping[str, Any], key: str) -> Any:
     """A run's result. A score that means nothing, such as the offset on a lap that failed, is None."""
     score = summary["score"]
     return (
-        None if key == score["key"] and score.get("needs") and not summary[score["needs"]] else summary[key]
+        None
+        if key == score["key"] and score.get("needs") and not summary[score["needs"]]
+        else summary.get(key)
     )
 
 
@@ -57,6 +59,8 @@ class Sweep:
 
     def median(self, key: str, **where: Any) -> float | None:
         """The median of `key` over the runs that match `where` and have a value."""
+        if not any(key in row for row in self.rows):
+            raise KeyError(key)
         return spread([result(row, key) for row in self._matching(where)])["median"]
 
     def _matching(self, where: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -74,9 +78,7 @@ class Sweep:
             | {
                 f"{key}_{name}": figure
                 for key in results
-                for name, figure in spread(
-                    [result(run.summary, key) for run in runs if key in run.summary]
-                ).items()
+                for name, figure in spread([result(run.summary, key) for run in runs]).items()
             }
             for point, runs in self.groups
         ]

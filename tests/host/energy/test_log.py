@@ -156,6 +156,18 @@ def test_a_log_that_a_spreadsheet_saved_has_every_row_read(board, tmp_path, how,
     np.testing.assert_array_equal(read_power(tmp_path)[1][: len(clean[1])], clean[1])
 
 
+def test_a_log_that_is_saved_again_while_the_run_learns_is_whole_at_its_end(board, tmp_path):
+    path = tmp_path / "power.csv"
+    with PowerLog("auto", board, tmp_path, board.clock) as power:
+        for _ in range(3):
+            board._pass(1.1)
+            power.poll()
+            path.write_text(path.read_text().replace(",", ";"))
+        board._pass(1)
+    assert power.summary({})["source"] == "measured"
+    assert len(read_power(tmp_path)[0]) == len(rows(tmp_path)) > 30
+
+
 def test_a_line_that_is_cut_anywhere_is_dropped_and_no_other(board, tmp_path):
     logged(board, tmp_path, 2)
     path, clean = tmp_path / "power.csv", read_power(tmp_path)

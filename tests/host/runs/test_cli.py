@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import spikeloom
-from spikeloom.cli import COMMANDS, build_app, main, training
+from spikeloom.cli import COMMANDS, TASKS, build_app, main
 from spikeloom.runs.task import defined_tasks
 from spikeloom.workflows.catalog import find_task
 from tests.host.runs import toy
@@ -138,21 +138,22 @@ def test_a_run_folder_runs_only_task_files_that_the_user_has_named(capsys):
     assert main(["eval", "run", "--task", "mine.py"]) == 0
 
 
-@pytest.mark.parametrize("words", [*COMMANDS, *(f"train {name}" for name in training.TASKS)])
+@pytest.mark.parametrize("words", [*COMMANDS, *(f"train {name}" for name in TASKS)])
 def test_every_command_has_help(capsys, words):
     assert main([*words.split(), "--help"]) == 0
     assert f"spikeloom {words}" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("words", [*COMMANDS, *(f"train {name}" for name in training.TASKS)])
+@pytest.mark.parametrize("words", [*COMMANDS, *(f"train {name}" for name in TASKS)])
 def test_every_option_is_explained(words):
     app = build_app().parse_commands(words.split())[1][-1]
     options = app.assemble_argument_collection() if app.default_command else ()
     assert [option.name for option in options if not option.parameter.help] == []
 
 
-def test_help_imports_nothing_heavy():
-    script = "import sys, spikeloom.cli as cli; cli.main(['--help']); print(*sys.modules)"
+@pytest.mark.parametrize("words", [[], ["train"], ["board"]])
+def test_help_imports_nothing_heavy(words):
+    script = f"import sys, spikeloom.cli as cli; cli.main({[*words, '--help']}); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True, encoding="utf-8").split()
     assert not {"numpy", "numba", "pydantic", "matplotlib", "amaranth"} & set(modules)
 
