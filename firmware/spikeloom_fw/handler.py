@@ -5,7 +5,16 @@ import json
 from . import protocol
 from .driver import Driver
 from .errors import FirmwareError
-from .protocol import KEY_BYTES, LIMITS, MAX_WINDOW_STEPS, decode_steps, encode_pieces, unpack
+from .protocol import KEY_BYTES, LIMITS, MAX_WINDOW_STEPS, NUMBER, decode_steps, encode_pieces, unpack
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def _call(run: "Callable[[memoryview, int, int], memoryview]", payload: memoryview) -> bytes:
+    reply_words, max_cycles, packet = unpack(LIMITS, payload)
+    return bytes(run(packet, reply_words, max_cycles))
 
 
 class Handler:
@@ -15,7 +24,12 @@ class Handler:
         self._driver = driver
         self._window_steps: list = []
         self._methods = {
-            protocol.CALL: self._call,
+            protocol.CALL: lambda payload: _call(driver.call, payload),
+            protocol.EXCHANGE: lambda payload: _call(driver.exchange, payload),
+            protocol.CALL_IN_WINDOW: lambda payload: _call(driver.call_in_window, payload),
+            protocol.RESERVE_WINDOW: lambda payload: driver.reserve_window(unpack(NUMBER, payload)[0]),
+            protocol.WRITE_WINDOW: lambda payload: driver.write_window(*unpack(NUMBER, payload)),
+            protocol.READ_WINDOW: self._read_window,
             protocol.MISSING: self._missing,
             protocol.PUT: lambda payload: driver.put(*unpack(protocol.PART, payload)),
             protocol.FORGET: lambda _: driver.forget(),
@@ -38,9 +52,12 @@ class Handler:
         except Exception as error:  # from pynq or the kernel: the client is told, and the server lives on
             return protocol.FAILED, f"The firmware failed: {error!r}".encode()
 
-    def _call(self, payload: memoryview) -> bytes:
-        reply_words, max_cycles, packet = unpack(LIMITS, payload)
-        return bytes(self._driver.call(packet, reply_words, max_cycles))
+    def _read_window(self, payload: memoryview) -> bytes:
+        start, rest = unpack(NUMBER, payload)
+        size = unpack(NUMBER, rest)[0]
+        if size > protocol.MAX_PACKET_BYTES:
+            raise FirmwareError(f"The window is read at most {protocol.MAX_PACKET_BYTES} bytes at a time.")
+        return self._driver.read_window(start, size)
 
     def _missing(self, payload: memoryview) -> bytes:
         keys = [bytes(payload[start : start + KEY_BYTES]) for start in range(0, len(payload), KEY_BYTES)]

@@ -9,7 +9,7 @@ from .driver import Driver
 from .errors import FirmwareError, ModelFileError
 from .lock import EngineLock, board_lock_path
 from .loom import MALFORMED, MAX_SECTION_BYTES, SectionReader, SectionWriter
-from .packets import ENGINE_VERSION
+from .packets import ENGINE_VERSION, OLDEST_PROGRAM_VERSION
 from .port import Port
 from .samples import SamplePacket
 
@@ -112,7 +112,7 @@ class Model:
         self._unchanging = [sections.read() for _ in range(3)]
         try:
             description = json.loads(self._unchanging[0])
-            if description["engine"] != ENGINE_VERSION:
+            if description["engine"] not in range(OLDEST_PROGRAM_VERSION, ENGINE_VERSION + 1):
                 raise self._misfit(f"engine version {description['engine']}", ENGINE_VERSION)
             call = description["call"]
             if call["words"] > MAX_SECTION_BYTES // 4:

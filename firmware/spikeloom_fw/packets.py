@@ -4,13 +4,15 @@ A packet starts with a command word and ends with the word marked `last`. The en
 packet with one reply, whose final word is a status. After any status it is ready for the next packet.
 """
 
-ENGINE_VERSION = 1  # of the instruction set, the packets and the register map
+ENGINE_VERSION = 2  # of the instruction set, the packets and the register map
+OLDEST_PROGRAM_VERSION = 1  # a program for any version since runs with the same results
 LANES = 128
 
 # Command words. The low 16 bits are a program address.
 RUN = 1 << 28  # run from the address; the program reads the rest of the packet
 PROGRAM = 2 << 28  # store the rest of the packet as instructions, from the address on
 COUNTERS = 3 << 28  # reply with each counter as a low and a high word, and clear them
+RUN_PAGED = 4 << 28  # as RUN, but the driver stands in for the window: see paging.py
 
 STATUS = 0x5EED0000  # plus one of the codes below
 OK = 0
@@ -19,6 +21,10 @@ SHORT_PACKET = 2
 LONG_PACKET = 3
 BAD_INSTRUCTION = 4
 BAD_ADDRESS = 5
+BAD_FETCH = 6
+OUTSIDE_WINDOW = 7
+MEMORY_FAILED = 8
+FETCHING = 9
 STATUS_MEANINGS = {
     OK: "done",
     BAD_COMMAND: "the packet does not start with a command",
@@ -26,11 +32,24 @@ STATUS_MEANINGS = {
     LONG_PACKET: "the program ended before the packet did",
     BAD_INSTRUCTION: "the program ran into a word that is no instruction",
     BAD_ADDRESS: "an event's address is beyond the inputs",
+    BAD_FETCH: "the program fetched before the packet's end, or more than 1,023 words ahead",
+    OUTSIDE_WINDOW: "the program fetched or stored outside its window of memory",
+    MEMORY_FAILED: "the board's memory reported an error inside the window",
+    FETCHING: "a paged run is waiting for the words that it fetched",
 }
 
+# Where a word that a program writes goes. The window's pointer moves on by each word stored or fetched.
+TO_REPLY = 0
+TO_WINDOW = 1
+TO_POINTER = 2  # the word is the pointer's new value
+TO_FETCH = 3  # the word is how many to fetch
+
 COUNTER_MEANINGS = (
-    ("cycles", "cycles spent running programs, stalls apart; the same on every device"),
-    ("stalls", "cycles in which a running program was held because a stream was starved or full"),
+    (
+        "cycles",
+        "cycles spent running programs and awaiting the window, stalls apart; the same on every device",
+    ),
+    ("stalls", "cycles in which a running program was held by a starved or full stream, or by late memory"),
     ("row_reads", "rows read, each across all lanes"),
     ("row_writes", "rows written"),
     ("multiplies", "lane operations, each one multiply-add in every lane"),

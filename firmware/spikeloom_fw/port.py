@@ -3,6 +3,7 @@
 import time
 
 from .packets import LANES
+from .registers import MEMORY_ALIGNMENT
 
 
 class Port:
@@ -13,6 +14,7 @@ class Port:
     clock_mhz = 100.0
     cycles_per_second = 100e6  # the slowest that it really runs; turns cycles into deadlines
     memory_bytes = 64 << 20  # the size of the store
+    has_window = False  # whether programs can reach a part of the store by themselves
     _memory: "memoryview | None" = None
 
     def exchange(self, packet: memoryview, room: int, max_cycles: int) -> memoryview:
@@ -27,6 +29,14 @@ class Port:
         """Bring the engine and its streams back to idle. Memories keep their contents."""
         raise NotImplementedError
 
+    def open_window(self, offset: int, size: int) -> None:
+        """Let programs read and write so many bytes of the store, until a reset. A size of 0 closes it."""
+        raise NotImplementedError
+
+    def aligned(self, offset: int) -> int:
+        """The first offset in the store, from that one on, at which a window can start."""
+        return offset + -offset % MEMORY_ALIGNMENT
+
     def idle(self) -> None:
         """Pass a moment as the CPU does while it waits for the engine."""
         time.sleep(0.001)
@@ -37,6 +47,10 @@ class Port:
     def write_memory(self, offset: int, data: memoryview) -> None:
         """Copy bytes into the store."""
         self.store_part(offset, len(data))[:] = data
+
+    def read_memory(self, offset: int, size: int) -> bytes:
+        """Bytes of the store, as the engine has left them."""
+        return bytes(self.store_part(offset, size))
 
     def exchange_stored(self, offset: int, size: int, room: int, max_cycles: int) -> memoryview:
         """`exchange` for a packet that lies in the store."""

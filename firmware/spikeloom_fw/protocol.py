@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     Frame = tuple[int, int, int, memoryview]  # kind, session, sequence number, payload
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 DEFAULT_PORT = 7453
 DEFAULT_BAUD = 115200
 LEASE_SECONDS = 15  # a client that is silent for this long has vanished
@@ -48,6 +48,11 @@ REPLAY = 7  # LIMITS, steps -> a piece for each step that ran
 WINDOW = 8  # LIMITS, WINDOW_HEAD, steps -> JSON; with 0 seconds, more steps follow
 POWER = 9  # -> JSON
 RESET = 10
+EXCHANGE = 11  # as CALL, but the reply keeps its status
+CALL_IN_WINDOW = 12  # as CALL, with the window of memory open
+RESERVE_WINDOW = 13  # NUMBER of bytes
+WRITE_WINDOW = 14  # NUMBER of the first byte, bytes
+READ_WINDOW = 15  # NUMBER of the first byte, NUMBER of bytes -> those bytes
 
 # From the server.
 HELLO = 0x80  # JSON: protocol, engine, and a nonce if a token is needed
@@ -59,6 +64,7 @@ NO_SESSION = 0x85  # OPEN again
 WORKING = 0x86  # the request is still running
 
 LIMITS = "<IQ"  # most words in a reply, most cycles for a packet
+NUMBER = "<I"
 PART = "<16sII"  # key, the block's size, the part's first byte
 WINDOW_HEAD = "<dI"  # seconds, how many steps came before
 

@@ -39,6 +39,12 @@ FIFO_STATUS = 0x94
 FIFO_SEND = 0x98
 FIFO_SEND_LAST = 0x9C
 FIFO_RECEIVE = 0xA0
+MEMORY_ADDRESS = 0xA4
+MEMORY_ADDRESS_HIGH = 0xA8
+MEMORY_WORDS = 0xAC
+
+MEMORY_ALIGNMENT = 64  # bytes, of the window that programs may read and write
+MEMORY_WORDS_BITS = 26
 
 ROUTE_FIFO = 0
 ROUTE_DMA = 1
@@ -61,7 +67,7 @@ DMA_REGISTER_MEANINGS = (
 )
 REGISTER_MEANINGS = (
     ("ID", "r", '"SL", the engine version and the lane count'),
-    ("RESET", "rw", "write 1 to reset the engine, FIFOs, route and DMA; reads 1 until that is done"),
+    ("RESET", "rw", "write 1 to reset the engine, FIFOs, route, window and DMA; reads 1 until that is done"),
     ("CLOCK_COUNT", "r", "clock cycles since loading; wraps, and runs through a soft reset"),
     ("CLOCK_KHZ", "r", "the clock that this overlay was built for"),
     ("ROUTE", "rw", "what feeds and drains the engine: 0 the FIFO, 1 the DMA; change it between packets"),
@@ -69,6 +75,9 @@ REGISTER_MEANINGS = (
     ("FIFO_SEND", "w", "a word of a packet"),
     ("FIFO_SEND_LAST", "w", "the last word of a packet"),
     ("FIFO_RECEIVE", "r", "takes a word of the reply"),
+    ("MEMORY_ADDRESS", "rw", "where the programs' window of memory starts, a multiple of 64"),
+    ("MEMORY_ADDRESS_HIGH", "rw", "bits 32-39 of that address"),
+    ("MEMORY_WORDS", "rw", "the window's size, under 2^26 words; 0 after a reset. Change it between packets"),
 )
 
 # Each field: register, mask, name, meaning.

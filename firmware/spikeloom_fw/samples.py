@@ -25,7 +25,10 @@ class SamplePacket:
         self._buffer = bytearray(4 * call["words"])
         self.view = memoryview(self._buffer)
         self._words = words_of(self._buffer)
-        self._runs = [self.view[start : start + count] for start, count in call["input_runs"]]
+        # Nibbles are laid out a byte each, and then packed. The runs count in inputs.
+        self._levels = memoryview(bytearray(8 * call["words"])) if call.get("input_bits") == 4 else None
+        target = self.view if self._levels is None else self._levels
+        self._runs = [target[start : start + count] for start, count in call["input_runs"]]
         self.inputs = sum(len(run) for run in self._runs)
         self._intensities = memoryview(bytearray(self.inputs))
         self._code = FeatureCode(categorical, scaling) if categorical else None
@@ -85,6 +88,10 @@ class SamplePacket:
         for run in self._runs:
             run[:] = intensities[start : start + len(run)]
             start += len(run)
+        if self._levels is not None:
+            levels, buffer = self._levels, self._buffer
+            for at in range(4 * len(self._call["learn_head"]), 4 * self._call["label_word"]):
+                buffer[at] = (levels[2 * at] + 8) // 17 | (levels[2 * at + 1] + 8) // 17 << 4
 
     def _checked(self, sample: "Any") -> memoryview:
         for index, value in enumerate(sample):

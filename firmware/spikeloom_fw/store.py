@@ -13,7 +13,7 @@ def footprint(size: int) -> int:
 
 
 class Store:
-    """A ring over the port's memory: a new block overwrites the oldest ones."""
+    """A ring over the port's memory: a new block overwrites the oldest ones. The window lies above it."""
 
     def __init__(self, port: Port) -> None:
         self._port = port
@@ -21,14 +21,19 @@ class Store:
         self._this_lap: list[bytes] = []
         self._last_lap: list[bytes] = []  # newest first, so that the next to go is at the end
         self._head = 0
+        self._reserved = 0
         self._arriving = (b"", 0, 0)  # key, size and bytes so far of the block at the head
+
+    @property
+    def _end(self) -> int:
+        return self._port.memory_bytes - self._reserved
 
     def put(self, key: bytes, size: int, start: int, data: memoryview) -> None:
         """Take the part of a block from byte `start` on. Parts come in order."""
-        if size % 4 or not 0 < footprint(size) <= self._port.memory_bytes:
+        if size % 4 or not 0 < footprint(size) <= self._end:
             raise FirmwareError(
                 f"A block of {size} bytes cannot be stored: it must be whole words, "
-                f"and at most {self._port.memory_bytes} bytes."
+                f"and at most {self._end} bytes."
             )
         if key in self.places:
             return
@@ -46,6 +51,13 @@ class Store:
             self._head += footprint(size)
             self._arriving = (b"", 0, 0)
 
+    def reserve(self, size: int) -> int:
+        """Keep blocks out of the last `size` bytes, in place of any earlier reserve. Returns their start."""
+        self._reserved = size
+        if self._arriving[1] or any(start + length > self._end for start, length in self.places.values()):
+            self.clear()
+        return self._end
+
     def clear(self) -> None:
         """Forget every block."""
         self.places.clear()
@@ -53,7 +65,7 @@ class Store:
         self._arriving = (b"", 0, 0)
 
     def _make_room(self, size: int) -> None:
-        if self._head + size > self._port.memory_bytes or len(self._this_lap) == MAX_BLOCKS:
+        if self._head + size > self._end or len(self._this_lap) == MAX_BLOCKS:
             for key in self._last_lap:
                 del self.places[key]
             self._this_lap.reverse()

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from spikeloom.core.errors import InputError, SpikeloomError
 from spikeloom.lang.compiled import Compiled, Tensor
 from spikeloom.lang.trace import RuleError
-from spikeloom.link import Device, StateLostError
+from spikeloom.link import Device, StateLostError, Window
 from spikeloom_fw.packets import AER_MARK, AER_VALUE_SHIFT
 from spikeloom_overlay import context, isa
 
@@ -63,10 +63,15 @@ class Chip:
         command = _named(self.compiled.entries, entry, "entry")
         return np.concatenate([command, *words], axis=None, dtype=np.uint32, casting="unsafe")
 
-    def call(self, entry: str, *words: ArrayLike, reply_words: int = REPLY_WORDS) -> np.ndarray:
-        """Run an `entry` on `words`, integers or arrays. Returns what it sent: at most `reply_words`."""
+    def call(
+        self, entry: str, *words: ArrayLike, reply_words: int = REPLY_WORDS, window: Window | None = None
+    ) -> np.ndarray:
+        """Run an `entry` on `words`, integers or arrays of them. Returns what it sent.
+
+        That is at most `reply_words`. It may `fetch` from and `store` to the `window`.
+        """
         with self.resident() as device:
-            return device.call(self.packet(entry, *words), reply_words)
+            return (device if window is None else window).call(self.packet(entry, *words), reply_words)
 
     def load(self, tensors: Mapping[str, np.ndarray]) -> None:
         """Write these `tensors`, by name, or none if one is wrong. The others stay as they are."""

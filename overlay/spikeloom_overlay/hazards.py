@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from spikeloom_fw.packets import TO_FETCH
+
 from . import isa
 from .isa import Instruction, Latency, Op, Repeat, RowStep, Source
 
@@ -38,7 +40,7 @@ class Place(NamedTuple):
         return 1 if self.kind == "scalar" else instruction.least_cycles
 
 
-_ALL_PLANES = Place("planes", 0, isa.PLANE_CELLS - 1)
+ALL_PLANES = Place("planes", 0, isa.PLANE_CELLS - 1)
 
 
 def _one(kind: str, number: int) -> Place:
@@ -56,6 +58,14 @@ def takes_input(instruction: Instruction) -> bool:
     return instruction.op in (Op.READ, Op.ENCODE) or instruction.repeat in (Repeat.WORDS, Repeat.AER)
 
 
+def fetches(instruction: Instruction) -> bool:
+    return instruction.op == Op.WRITE and instruction.dest == TO_FETCH
+
+
+def reads_other_row(instruction: Instruction) -> bool:
+    return bool(instruction.a_is_row and instruction.a) or instruction.c_source == Source.OTHER_ROW
+
+
 def reads(instruction: Instruction) -> list[Place]:
     i = instruction
     places = [
@@ -65,15 +75,19 @@ def reads(instruction: Instruction) -> list[Place]:
     places += [
         _one(kinds[source], n) for source, n in ((i.b_source, i.b), (i.c_source, i.c)) if source in kinds
     ]
-    if i.a_is_row or i.c_source == Source.ROW:
+    if (i.a_is_row and not i.a) or i.c_source == Source.ROW:
         places.append(_rows(i))
+    if reads_other_row(i):
+        places.append(Place("row", i.other_rows[0], i.other_rows[-1]))
+    if i.b_source == isa.LATCHED:
+        places.append(Place("latch"))
     if i.op in isa.LANE_OPS and not i.a_is_row and (i.b or i.b_source):
         places.append(_one("register", i.a))
     places += [_one("flag", number) for number in (i.when, i.flag if i.op == Op.EMIT else 0) if number]
     if i.repeat == Repeat.PLANE:
         places.append(Place("planes", i.cells[0], i.cells[-1]))
     elif i.op == Op.ENCODE:  # it needs the planes' write port, so every EMIT must have landed
-        places.append(_ALL_PLANES)
+        places.append(ALL_PLANES)
     return places
 
 
@@ -85,6 +99,8 @@ def writes(instruction: Instruction) -> list[tuple[Place, int]]:
         places.append((_one("register", i.dest), Latency.REGISTER))
     elif i.op == Op.ROW:
         places.append((_rows(i), Latency.ROW))
+    elif i.op == Op.LATCH:
+        places.append((Place("latch"), Latency.LATCH))
     elif i.op in (Op.SUM, Op.GATHER):
         places.append((_one("sum", i.dest), Latency.SUM))
         places.append((_one("scalar", isa.FIRST_SUM + i.dest), Latency.SUM_AS_SCALAR))
@@ -97,20 +113,23 @@ def writes(instruction: Instruction) -> list[tuple[Place, int]]:
     if i.op == Op.EMIT:
         places.append((Place("planes", i.cells[0], i.cells[-1]), Latency.PLANE))
     elif takes_input(i):
-        places.append((_ALL_PLANES, Latency.ENCODED))
+        places.append((ALL_PLANES, Latency.ENCODED))
     return places
 
 
 def loop_fault(instruction: Instruction) -> str | None:
     """Why the events of one instruction would disturb each other, if they would."""
     i = instruction
-    if i.reduce and (i.op == Op.ROW or i.c_source in (Source.ROW, Source.EVENT) or i.lane_step):
+    moves = i.c_source in (Source.ROW, Source.EVENT) or reads_other_row(i) or (i.lane_step and i.lane_bits)
+    if i.reduce and (i.op == Op.ROW or moves):
         return "adds up events, so its start, destination and lanes cannot depend on an event or a row"
     if i.repeat == Repeat.ONCE or i.reduce:
         return None
     if i.op not in isa.LANE_OPS:
         return "repeats, which only lane operations can"
     rows_differ = i.row_step == RowStep.INDEX and i.repeat != Repeat.AER
+    if reads_other_row(i) and i.other_rows[0] <= i.rows[-1] and i.rows[0] <= i.other_rows[-1]:
+        rows_differ = False
     for written, _ in writes(i):
         safe = written.kind == "planes" or (written.kind == "row" and rows_differ)
         if not safe and any(written.overlaps(place) for place in reads(i)):

@@ -27,6 +27,7 @@ GROUP_CELLS = 8  # written at once, at the least
 INDEX_BITS = 18
 PROGRAM_SIZE = 1024
 INSTRUCTION_WORDS = 5
+FETCH_BITS = 10  # of the count of words that have been fetched and not yet read
 
 # A plane window's shape, packed into one scalar.
 LENGTH_BITS, LINES_BITS, PITCH_BITS = 12, 5, 15
@@ -38,6 +39,7 @@ class Latency:
     REGISTER = 4
     FLAG = 2
     ROW = 7
+    LATCH = 8
     SUM = 14
     SUM_AS_SCALAR = 23
     SCALAR = 3
@@ -48,8 +50,10 @@ class Latency:
 
 BRANCH_CYCLES = 3  # lost by a taken branch
 CALL_CYCLES = 27  # to fill the pipeline, and to drain it before the status
-ENCODER_WORDS = WORD_CELLS // 4  # of input, for a word of each plane
-ENCODER_CYCLES = 13  # beside max(ENCODER_WORDS, steps) for each word of a plane
+ENCODER_WORDS = WORD_CELLS // 4  # of input, for a word of each plane; half as many of nibbles
+ENCODER_CYCLES = 14  # beside the greater of those words and the steps, for each word of a plane
+MEMORY_LATENCY = 40  # an assumption: 400 ns at 100 MHz. What a slower memory adds is counted as stalls
+WINDOW_CYCLES = MEMORY_LATENCY + 36  # from a fetch to its first word, or from a store to the next fetch
 
 
 class Op(IntEnum):
@@ -68,6 +72,7 @@ class Op(IntEnum):
     ENCODE = 12
     SEED = 13
     HALT = 14
+    LATCH = 15
 
 
 OP_MEANINGS = {
@@ -77,21 +82,22 @@ OP_MEANINGS = {
     Op.FLAG: "y only to its flag",
     Op.SUM: "the sum of y over the enabled lanes, to sum `dest` of every lane and of the scalar unit",
     Op.GATHER: "the same, but the lane number picks which lanes receive it, not which are added",
-    Op.SEND: "the sum of y over the enabled lanes, to the output stream",
+    Op.SEND: "the sum of y over the enabled lanes, to the reply (`dest` 0) or the window (1)",
     Op.SCALAR: "scalar `dest` = function `a` of b and c",
     Op.BRANCH: "go to `start` if condition `a` holds for b and c",
     Op.READ: "the next input word to input `dest`",
-    Op.WRITE: "c to the output stream",
+    Op.WRITE: "c to the reply (`dest` 0), the window (1) or its pointer (2); or fetch c words (3)",
     Op.EMIT: "8 << `a` lanes from the lane number, to cells from the start: -1 by `flag`, else +1 by `when`",
     Op.ENCODE: "start the encoder: code `a`, `lane` steps, `extent` x 8 inputs, planes b cells apart, seed c",
     Op.SEED: "seed the rounding generator with c",
     Op.HALT: "end the program",
+    Op.LATCH: "the low 18 bits of y, or 0 where not enabled, to the lanes' latch",
 }
-LANE_OPS = (Op.REGISTER, Op.ROW, Op.FLAG, Op.SUM, Op.GATHER, Op.SEND)
+LANE_OPS = (Op.REGISTER, Op.ROW, Op.FLAG, Op.SUM, Op.GATHER, Op.SEND, Op.LATCH)
 
 
 class Source(IntEnum):
-    """Where b or c comes from. b has the first three."""
+    """Where b or c comes from. b has the first three, and `LATCHED`."""
 
     IMMEDIATE = 0
     SCALAR = 1
@@ -99,6 +105,11 @@ class Source(IntEnum):
     ROW = 3
     SUM = 4
     EVENT = 5
+    OTHER_ROW = 6  # `c` rows further on, made odd: even and odd rows are two banks, with a read port each
+    NOTHING = 7  # 0, which leaves the field `c` to say where a's other row is
+
+
+LATCHED = 3  # as b's source: the latch of the lane with the lane number, broadcast
 
 
 class Mode(IntEnum):
@@ -150,6 +161,7 @@ class Condition(IntEnum):
 # Bits of an ENCODE's code.
 BURST = 1  # an input's spikes fill the last steps, instead of spreading over all
 CHANGES = 2  # a plane holds this step's spike minus the previous step's
+NIBBLES = 4  # an input has 4 bits, and stands for 17 times its value
 
 
 def _field(bits: int, meaning: str, *, signed: bool = False) -> Any:
@@ -161,12 +173,14 @@ class Instruction:
     op: int = _field(4, "what to do")
     wait: int = _field(4, "idle cycles before it")
     dest: int = _field(5, "the register, sum, scalar or input that is written")
-    a: int = _field(5, "a's register; or a function, condition, size or code")
-    a_is_row: int = _field(1, "a is the row")
-    b_source: int = _field(2, "immediate, scalar or register; the first two are times the event's value")
+    a: int = _field(5, "a's register, or 1 for the other row; or a function, condition, size or code")
+    a_is_row: int = _field(1, "a is a row")
+    b_source: int = _field(2, "immediate or scalar, times the event's value; register; or a lane's latch")
     b: int = _field(FACTOR_BITS, "b, or its number", signed=True)
-    c_source: int = _field(3, "immediate, scalar, register, row, sum or the event's value")
-    c: int = _field(REGISTER_BITS, "c, or its number", signed=True)
+    c_source: int = _field(
+        3, "immediate, scalar, register, row, sum, the event's value, other row or nothing"
+    )
+    c: int = _field(REGISTER_BITS, "c, its number, or the distance to the other row", signed=True)
     mode: int = _field(3, "floor, nearest, random, wrap or low")
     flag: int = _field(4, "unless 0, the flag that is set where the lane is enabled and y >= 0")
     flag_negative: int = _field(1, "y < 0 instead")
@@ -188,6 +202,7 @@ class Instruction:
     # Not encoded: what the assembler knows of the scalars' values, for the hazard checker.
     least_cycles: int = field(default=1, compare=False)
     rows: range = field(default=range(ROWS), compare=False)  # all that it can reach
+    other_rows: range = field(default=range(ROWS), compare=False)
     cells: range = field(default=range(PLANE_CELLS), compare=False)
 
 

@@ -7,13 +7,13 @@ import sys
 
 from stand_ins import DIGEST, ECHO, HANG, REFUSE, EchoRegisters, LedgerPort, pack
 
-from spikeloom_fw import fifo, protocol
+from spikeloom_fw import fifo, paging, protocol
 from spikeloom_fw.channels import Channel
 from spikeloom_fw.driver import MAX_REPLY_WORDS, Driver
 from spikeloom_fw.errors import FirmwareError
 from spikeloom_fw.listeners import check_token
 from spikeloom_fw.lock import EngineLock
-from spikeloom_fw.packets import engine_id
+from spikeloom_fw.packets import FETCHING, OUTSIDE_WINDOW, RUN, RUN_PAGED, STATUS, engine_id
 from spikeloom_fw.protocol import CALL, DONE, OPEN, FrameReader, encode_frame
 from spikeloom_fw.server import Server
 
@@ -145,6 +145,42 @@ def check_the_store_never_returns_an_overwritten_block(_):
     refused("out of order", driver.put, key(999), 8, 4, pack(1))
 
 
+def check_paging_serves_fetches_and_stores_inside_the_window(_):
+    window, sent = bytearray(pack(10, 11, 12, 13)), []
+    replies = [
+        pack(0, 77, 2, 1, 1, 99, 2, 0, 3, 3, STATUS + FETCHING),
+        pack(3, 2, STATUS + FETCHING),
+        pack(1, 5, 0, 78, STATUS),
+    ]
+
+    def exchange(packet):
+        sent.append(bytes(packet))
+        return replies.pop(0)
+
+    reply = paging.run_paged(exchange, memoryview(window), pack(RUN + 7, 1))
+    assert sent == [bytes(each) for each in (pack(RUN_PAGED + 7, 1), pack(10, 99, 12), pack(0, 0))]
+    assert (reply, bytes(window)) == (
+        bytes(pack(77, 78, STATUS + OUTSIDE_WINDOW)),
+        bytes(pack(10, 99, 12, 13)),
+    )
+
+
+def check_the_window_starts_empty_and_overlaps_no_block(_):
+    port = LedgerPort()
+    port.has_window = True
+    driver = Driver(port)
+    driver.put(key(0), 60_000, 0, memoryview(noise(60_000)))
+    refused("at most 49152 bytes", driver.reserve_window, 49_156)
+    driver.reserve_window(40_000)
+    assert driver.missing([key(0)]) == [True] and not any(driver.read_window(0, 40_000))
+    for number in range(40):
+        driver.put(key(number), 4000, 0, memoryview(noise(4000)))
+    assert not any(driver.read_window(0, 40_000))
+    refused("not in it", driver.write_window, 39_996, pack(1, 2))
+    driver.reset()
+    refused("not in it", driver.read_window, 0, 4)
+
+
 def check_the_fifo_sends_and_drains_together(_):
     registers = EchoRegisters()
     driver = Driver(fifo.FifoPort(registers.read, registers.write))
@@ -264,7 +300,7 @@ def check_any_request_gets_a_reply(_):
     def client():
         _, session = yield from join()
         for sequence in range(2, 600):
-            kind = random.choice([0, 3, 4, 5, 6, 7, 9, 10, 11, 127])
+            kind = random.choice([0, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16, 127])
             payload = bytes([random.choice([0, 0, 0, 4, 16, 255]) for _ in range(random.randint(0, 48))])
             ((outcome, _, answered, text),) = yield encode_frame(kind, session, sequence, payload)
             assert b"firmware failed" not in text, text

@@ -8,7 +8,7 @@ import pytest
 from spikeloom import selftest, train
 from spikeloom_overlay.sim.verilator import library, shipped_verilog
 from tests.firmware.pynq_board.environments import ROOT, pynq_python, variables
-from tests.overlay.bus.echo import HANG, echo_verilog
+from tests.overlay.bus.echo import DIVERT, HANG, echo_verilog
 
 VERSIONS = ["3.1.2", *(pytest.param(version, marks=pytest.mark.full) for version in ("3.0.1", "4.0.0"))]
 
@@ -20,7 +20,7 @@ def test_port_cases(version, tmp_path):
     done = subprocess.run(
         [*command, "tests/firmware/pynq_board/cases.py"],
         cwd=ROOT,
-        env=variables(**designs, ECHO_HANG=HANG, PYTEST_ADDOPTS=""),
+        env=variables(**designs, ECHO_HANG=HANG, ECHO_DIVERT=DIVERT, PYTEST_ADDOPTS=""),
         capture_output=True,
         text=True,
     )

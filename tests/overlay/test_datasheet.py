@@ -20,4 +20,4 @@ def test_a_new_instruction_set_gets_a_new_version():
     numbers = {name: value for name, value in vars(isa).items() if isinstance(value, int)}
     widths = {name: about["bits"] for name, about in isa.FIELDS.items()}
     text = repr((numbers, widths, list(isa.Op), tables()["codes"], tables()["latencies"]))
-    assert (ENGINE_VERSION, hashlib.sha256(text.encode()).hexdigest()[:12]) == (1, "2f11e01d52cb")
+    assert (ENGINE_VERSION, hashlib.sha256(text.encode()).hexdigest()[:12]) == (2, "d2d73c5c2250")

@@ -9,7 +9,6 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -41,6 +40,7 @@ SHAPES = [
     (1000, 256, 10, 4, 1.0),
     (1000, 256, 10, 8, 0.2),
 ]
+GOAL, PEER_BATCHES, PEER_EPOCHS = 0.985, (128, 256, 512), (6, 9, 13, 20)
 PEAK = """import re, sys, spikeloom.cli
 assert spikeloom.cli.main(sys.argv[1:]) == 0
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
@@ -151,36 +151,21 @@ def interfaces(bench: Bench) -> None:
 def peer(bench: Bench) -> None:
     python, data = os.environ.get("TORCH_PYTHON") or python_with(*TORCH_PACKAGES), mnist_as(bench, "mnist")
     rows = []
-    for batch, most in (
-        (1, 3000),
-        (64, 600_000),
-        (128, 600_000),
-        (256, 600_000),
-        (512, 600_000),
-        (2048, 600_000),
-    ):
-        began, command = (
-            time.perf_counter(),
-            [python, ROOT / "tools/snntorch_peer.py", data, str(batch), str(most)],
-        )
-        rate, accuracy = map(float, subprocess.check_output(command).split())
-        reached = f"{time.perf_counter() - began:.1f}" if accuracy >= 0.97 else "not run that far"
-        rows.append([f"snnTorch, batch size {batch}", f"{rate:,.0f}", reached, f"{accuracy:.2%}"])
+    for batch in PEER_BATCHES:  # each with more and more epochs, until it gets there
+        for epochs in PEER_EPOCHS:
+            command = [python, ROOT / "tools/snntorch_peer.py", data, str(batch), str(epochs * 60_000)]
+            began = time.perf_counter()
+            rate, accuracy = map(float, subprocess.check_output(command).split())
+            if accuracy >= GOAL:
+                break
+        title = f"snnTorch, batch size {batch}, {epochs} epochs"
+        rows.append([title, f"{rate:,.0f}", f"{time.perf_counter() - began:.1f}", f"{accuracy:.2%}"])
     out = bench.folder / "peer"
-    for epochs in count(1):
-        command = ["train", "images", "--data", data, "--epochs", epochs, "--out", out, "--overwrite"]
-        wall, run = median(seconds(*command) for _ in range(3)), spikeloom.Run(out)
-        if run.summary["test_accuracy"] >= 0.97:
-            break
-    rate = learning_rate(run)
-    rows.append(
-        [f"the twin, {epochs} epoch", f"{rate:,.0f}", f"{wall:.1f}", f"{run.summary['test_accuracy']:.2%}"]
-    )
-    run = spikeloom.train("images", out, data=str(data), report=False, quiet=True, overwrite=True)
-    rows.append(
-        ["the twin, 30 epochs", f"{learning_rate(run):,.0f}", "", f"{run.summary['test_accuracy']:.2%}"]
-    )
-    print_table(["784-256-10, T = 4", "training images a second", "seconds to 97 %", "accuracy then"], rows)
+    command = ["train", "images", "--data", data, "--recipe", "fast", "--out", out, "--overwrite"]
+    wall, run = median(seconds(*command) for _ in range(3)), spikeloom.Run(out)
+    rate, accuracy = learning_rate(run), run.summary["test_accuracy"]
+    rows.append(["the twin, `--recipe fast`", f"{rate:,.0f}", f"{wall:.1f}", f"{accuracy:.2%}"])
+    print_table(["784-256-10", "training images a second", "wall seconds", "test accuracy"], rows)
 
 
 def growth(bench: Bench) -> None:

@@ -1,4 +1,4 @@
-"""The figures of docs/spike-bp.md, from mnist/ in the folder SPIKELOOM_DATA. About 40 CPU-minutes."""
+"""The figures of docs/spike-bp.md, from mnist/ in the folder SPIKELOOM_DATA. About 12 CPU-minutes."""
 
 import sys
 from collections.abc import Sequence
@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 
+import spikeloom
 from spikeloom.data.sources import find_splits
 from spikeloom.lang import ONE
+from spikeloom.link import local_device
 from spikeloom.reports.style import new_figure
 from spikeloom.rules import Dense, Network, Neuron, SpikeBP
 from spikeloom.rules.spike_bp import PAPER, Recipe
+from spikeloom_overlay.isa import MEMORY_LATENCY
+from spikeloom_overlay.sim.rtl_port import RtlPort
 from tools.figures.images import data_set
 from tools.figures.seeded import IMAGES, Bench, median_and_worst, print_sections, print_table
 
@@ -23,7 +27,6 @@ HEADER = [
     "to infer",
     "updates",
 ]
-BEST = {"net": "16c5s2-32c3s2-128", "epochs": 40}
 
 
 def row(bench: Bench, seeds: int = 3, **settings: Any) -> list[object]:
@@ -40,8 +43,59 @@ def row(bench: Bench, seeds: int = 3, **settings: Any) -> list[object]:
     ]
 
 
+def headline(bench: Bench) -> None:
+    rows = []
+    for data, recipe in (("mnist", "fast"), ("mnist", "accurate"), ("fashion-mnist", "accurate")):
+        sweep = bench.sweep(f"{data} {recipe}", "images", 5, data=data_set(data), recipe=recipe)
+        updates, each = sweep.median("updated_share"), sweep.median("train_cycles_per_sample")
+        phases = sweep.runs[0].summary["phases"]
+        learning = each * (phases["backward"] + phases["update"]) / sum(phases.values())
+        rows.append(
+            [
+                f"{data}, `--recipe {recipe}`",
+                median_and_worst(sweep.values("test_accuracy"), ".2%", min),
+                f"{sweep.median('engine_seconds'):.2f}",
+                f"{sweep.median('work'):,.0f}",
+                f"{updates:.0%}",
+                f"{each - learning + learning / updates:,.0f}",
+                f"{each - learning:,.0f}",
+            ]
+        )
+    header = [
+        "run",
+        "test accuracy",
+        "engine seconds",
+        "samples shown",
+        "updates",
+        "cycles with one",
+        "without",
+    ]
+    print_table(header, rows)
+
+
+def memory(bench: Bench) -> None:
+    """What a slower memory costs, on the RTL: a short run, most of whose samples update."""
+    rows = []
+    for latency in (MEMORY_LATENCY, 200):
+        with local_device(RtlPort(latency=latency)) as device:
+            settings = {"data": "mnist-small", "recipe": "fast", "limit": 100, "samples": 4000}
+            run = spikeloom.train(
+                "images", bench.folder / f"latency {latency}", device=device, quiet=True, **settings
+            )
+        counters = run.summary["counters"]
+        rows.append(
+            [latency, *(f"{counters[name] / run.summary['work']:.1f}" for name in ("cycles", "stalls"))]
+        )
+    print_table(["memory latency", "cycles a sample", "stalls a sample"], rows)
+
+
 def dense(bench: Bench) -> None:
-    cases: list[dict[str, Any]] = [{"recipe": "fast"}, {}, {"epochs": 1}, {"recipe": "paper", "epochs": 20}]
+    cases: list[dict[str, Any]] = [
+        {},
+        {"epochs": 1},
+        {"recipe": "paper", "epochs": 20},
+        {"recipe": "fast", "net": "128"},
+    ]
     print_table(HEADER, [row(bench, **case) for case in cases])
 
 
@@ -51,13 +105,8 @@ def ablations(bench: Bench) -> None:
 
 
 def convolutions(bench: Bench) -> None:
-    print_table(
-        HEADER, [row(bench, net="32c5s2-64c3s2", epochs=1), row(bench, net="16c5s2-32c3s2-128", epochs=10)]
-    )
-
-
-def best(bench: Bench) -> None:
-    print_table(HEADER, [row(bench, 1, **BEST)])
+    rows = [row(bench, 1, net=net, epochs=1) for net in ("32c5s2-64c3s2", "16c5s2-max2-32c3-128")]
+    print_table(HEADER, [*rows, row(bench, 1, net="16c5s2-32c3s2-128", epochs=10)])
 
 
 def relu(_: Bench) -> None:
@@ -85,7 +134,7 @@ def relu(_: Bench) -> None:
 
 
 def main(arguments: Sequence[str] = ()) -> None:
-    print_sections([dense, ablations, convolutions, best, relu], arguments)
+    print_sections([headline, memory, dense, ablations, convolutions, relu], arguments)
 
 
 if __name__ == "__main__":

@@ -51,12 +51,22 @@ class PynqPort(FifoPort):
             self._blocks = _allocate([memory_bytes] if memory_bytes else STORE_BYTES)
             self.memory_bytes = len(self._blocks)
             self._dma = DMA(dict(block, parameters=_DMA_PARAMETERS, interrupts={}))
+            self.has_window = True
 
     def reset(self) -> None:
         super().reset()
         if self._dma:
             self._dma.sendchannel.start()
             self._dma.recvchannel.start()
+
+    def open_window(self, offset: int, size: int) -> None:
+        address = self._blocks.device_address + offset
+        self.write(registers.MEMORY_ADDRESS, address & 0xFFFFFFFF)
+        self.write(registers.MEMORY_ADDRESS_HIGH, address >> 32)
+        self.write(registers.MEMORY_WORDS, size // 4)
+
+    def aligned(self, offset: int) -> int:
+        return offset + -(self._blocks.device_address + offset) % registers.MEMORY_ALIGNMENT
 
     def idle(self) -> None:
         if not self._dma:
@@ -82,8 +92,14 @@ class PynqPort(FifoPort):
             super().write_memory(offset, data)
             return
         part = self._blocks[offset : offset + len(data)]
+        part.invalidate()  # or a stale cache line would undo what the engine stored beside these bytes
         part[:] = data
         part.flush()
+
+    def read_memory(self, offset: int, size: int) -> bytes:
+        part = self._blocks[offset : offset + size]
+        part.invalidate()
+        return part.tobytes()
 
     def exchange_stored(self, offset: int, size: int, room: int, max_cycles: int) -> memoryview:
         if not self._dma:

@@ -43,6 +43,8 @@ class Workload:
 class Recorder:
     """Stands in for a device, and keeps the packets that pass through it."""
 
+    takes_windows = False  # so a run that revisits sends its first samples in stored blocks
+
     def __init__(self, device: Device) -> None:
         self._device = device
         self._stream = Stream()

@@ -24,11 +24,12 @@ from .program import Program
 from .scalars import Number, Scalar, mix
 from .trace import NoRoomError, RuleError
 from .vectors import Flag, Lanes, Mask, Row, Sum, Vector, lane, select, total, where
+from .window import fetch, store
 
 __all__ = [
     "ONE", "Array", "Compiled", "Constant", "Events", "Flag", "Lanes", "Mask", "NoRoomError", "Number",
     "Planes", "Program", "Row", "Rows", "RuleError", "Scalar", "Sum", "Vector", "accumulate", "branch",
-    "clip", "congruential", "each", "entry", "highest", "input_events", "input_words", "lane", "lanes_of",
-    "loop", "maximum", "minimum", "mix", "phase", "read", "rounded", "seed_rounding", "select", "send",
-    "stochastic", "total", "walk", "where", "wrapping",
+    "clip", "congruential", "each", "entry", "fetch", "highest", "input_events", "input_words", "lane",
+    "lanes_of", "loop", "maximum", "minimum", "mix", "phase", "read", "rounded", "seed_rounding", "select",
+    "send", "stochastic", "store", "total", "walk", "where", "wrapping",
 ]  # fmt: skip

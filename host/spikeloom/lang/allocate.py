@@ -75,7 +75,7 @@ def renamed(i: Instruction, numbers: dict[int, int]) -> Instruction:
         within = getattr(i, name) % SPACING
         variable = getattr(i, name) - within
         changes[name] = numbers.get(variable, variable) + within
-    if i.op in isa.LANE_OPS and not (i.b or i.b_source):
+    if i.op in isa.LANE_OPS and not (i.b or i.b_source or i.a_is_row):
         changes["a"] = 0  # a product with 0 does not read it, so it may have been given no register
     return replace(i, **changes)
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from spikeloom_fw.packets import TO_REPLY, TO_WINDOW
 from spikeloom_overlay import isa
 from spikeloom_overlay.isa import Mode, Op
 
@@ -107,13 +108,15 @@ def read() -> Number:
 
 def send(value: Sum | Whole) -> None:
     """Add a `value` to the reply: a scalar, a total, or one total for each event."""
-    if isinstance(value, Sum) and value.form[2]:
+    put(TO_REPLY, value)
+
+
+def put(to: int, value: Sum | Whole) -> None:
+    if isinstance(value, Sum) and value.form[2] and to <= TO_WINDOW:
         form, mask = value.again()
-        form.emit(Op.SEND, mask)
-    elif isinstance(value, Sum):
-        send(value.scalar)
+        form.emit(Op.SEND, mask, dest=to)
     else:
-        current().emit(op=Op.WRITE, **as_c(value))
+        current().emit(op=Op.WRITE, dest=to, **as_c(value.scalar if isinstance(value, Sum) else value))
 
 
 def seed_rounding(seed: Whole) -> None:

@@ -13,7 +13,7 @@ _PURE = (Op.REGISTER, Op.FLAG, Op.SUM, Op.GATHER, Op.SCALAR)
 
 
 def _variables(places: Iterable[hazards.Place]) -> frozenset[int]:
-    return frozenset(p.first - p.first % SPACING for p in places if p.kind not in ("row", "planes"))
+    return frozenset(p.first - p.first % SPACING for p in places if p.kind not in ("row", "planes", "latch"))
 
 
 @lru_cache(maxsize=1 << 13)

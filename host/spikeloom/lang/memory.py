@@ -12,7 +12,7 @@ from spikeloom_overlay.isa import Op, Repeat, RowStep
 from .events import Events, each
 from .scalars import Number, Whole, as_b, as_c, in_scalar, split
 from .trace import NoRoomError, RuleError, Variable, current
-from .vectors import Flag, Mask, Row, lane, where
+from .vectors import Flag, Mask, Picked, Row, lane, where
 
 
 def along_lanes(shape: Sequence[int], axis: int, lanes: int) -> np.ndarray:
@@ -65,6 +65,16 @@ class Rows:
         """The row that holds the element of each of `events`, along rows. Its lane is `lane(events)`."""
         return Row(self.storage, self.base, self.offset, events, RowStep.ELEMENT)
 
+    def at(self, events: Events) -> Picked:
+        """Each event's element, counting along rows, as a factor that is the same in every lane.
+
+        Args:
+            events: `each(n)` with a fixed n. The statement must assign to rows.
+        """
+        if events.fields["repeat"] != Repeat.RANGE or events.indices is None:
+            raise RuleError("an array's `at` takes `each(n)` with a fixed n; for other events use one row's")
+        return Picked([self[row] for row in range(-(-events.indices // current().lanes))], events)
+
     def scatter(self, events: Events, value: Any = None) -> None:
         """Set the element of each of `events` to its value, or to `value`."""
         with where(lane(events)):
@@ -105,6 +115,7 @@ class Array(Rows, Variable):
         self.layout = along_lanes(self.shape, axis, trace.lanes) if layout is None else layout
         self._is_tiled = layout is None and len(self.shape) > 1 and len(self.layout) > 1
         self.rows = self._place(count)
+        trace.arrays.append(self)
         super().__init__(self, self.rows.start, count)
         if name:
             trace.name(name, self)
@@ -240,6 +251,7 @@ class Planes:
         *,
         burst: bool = False,
         changes: bool = False,
+        nibbles: bool = False,
     ) -> None:
         """Start rate-coding the packet's next bytes. The program goes on, and its next `read` waits.
 
@@ -251,9 +263,11 @@ class Planes:
             seed: Of the spikes' phases. With 0 each is 128.
             burst: Put an input's spikes in the last steps, instead of spreading them.
             changes: Store each step's spike minus the one before.
+            nibbles: Inputs have 4 bits, the first in a word's lowest, and stand for 17 times their value.
         """
         if not 1 <= steps <= 64 or pitch % isa.WORD_CELLS or split(start)[1] % isa.WORD_CELLS:
             raise RuleError("the encoder takes 1 to 64 steps, and a start and pitch that are multiples of 32")
-        code, groups = burst * isa.BURST | changes * isa.CHANGES, in_scalar(inputs + 7 >> 3)
+        code = burst * isa.BURST | changes * isa.CHANGES | nibbles * isa.NIBBLES
+        groups = in_scalar(inputs + 7 >> 3)
         fields = as_b(pitch) | as_c(seed) | self._at(start)
         current().emit(op=Op.ENCODE, a=code, lane=steps, extent=groups, **fields)

@@ -11,6 +11,7 @@ from spikeloom_overlay import hazards, isa
 from spikeloom_overlay.isa import Op
 
 from .allocate import CrowdedError, allocate, renamed, unpool
+from .banks import spread_over_banks
 from .compiled import Chunk, Compiled, Listed, Tensor
 from .control import entry, loop, phase
 from .events import each, input_words
@@ -53,6 +54,7 @@ def _compile(trace: Trace) -> Compiled:
     if not trace.entries:
         raise RuleError('a program needs at least one `with entry("name"):`')
     public = list(trace.entries)
+    spread_over_banks(trace)
     with phase("loading"):
         trace.emit(op=Op.HALT)
         _trace_housekeeping(trace)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from spikeloom_fw.packets import TO_WINDOW
 from spikeloom_overlay import hazards, isa
 from spikeloom_overlay.hazards import Place
 from spikeloom_overlay.isa import Instruction, Mode, Op
@@ -11,14 +12,29 @@ from .trace import Block, Operation
 Busy = dict[Place, int]  # cycles until each place is ready
 
 
+_WINDOW = Place("window")
+
+
+def _stores(i: Instruction) -> bool:
+    return i.op in (Op.SEND, Op.WRITE) and i.dest == TO_WINDOW
+
+
 def _written(i: Instruction) -> list[tuple[Place, int]]:
     """With the streams and the generator, which keep their order."""
     shared = {
-        "input": hazards.takes_input(i),
+        "input": hazards.takes_input(i) or hazards.fetches(i) or _stores(i),
         "output": i.op in (Op.SEND, Op.WRITE),
         "rounding": i.op == Op.SEED or i.mode == Mode.RANDOM,
     }
-    return hazards.writes(i) + [(Place(name), 1) for name, used in shared.items() if used]
+    # Like a read, a fetch waits for the encoder, so it follows the scans that give the encoder its time.
+    after_scans = [(hazards.ALL_PLANES, 1)] * hazards.fetches(i)
+    settling = [(_WINDOW, isa.WINDOW_CYCLES)] * _stores(i)
+    return (
+        hazards.writes(i)
+        + after_scans
+        + settling
+        + [(Place(name), 1) for name, used in shared.items() if used]
+    )
 
 
 def _key(place: Place) -> tuple[str, int]:
@@ -31,6 +47,7 @@ def _dependencies(operations: list[Operation]) -> list[dict[int, int]]:
     touched: dict[tuple[str, int], list[tuple[int, Place, int]]] = defaultdict(list)  # latency 0: a read
     for number, operation in enumerate(operations):
         accesses = [(place, 0) for place in hazards.reads(operation.instruction)]
+        accesses += [(_WINDOW, 0)] * hazards.fetches(operation.instruction)
         accesses += _written(operation.instruction)
         for place, writes in accesses:
             for earlier, other, latency in touched[_key(place)]:
@@ -54,6 +71,7 @@ def _order(operations: list[Operation], busy: Busy, window: int) -> tuple[list[O
     urgency = [0] * len(operations)  # cycles from an operation until all that depends on it is ready
     for number in reversed(range(len(operations))):
         own = [latency for _, latency in hazards.writes(operations[number].instruction)]
+        own += [isa.WINDOW_CYCLES] * hazards.fetches(operations[number].instruction)
         urgency[number] = max([1, *own, *(gap + urgency[each] for each, gap in followers[number].items())])
         urgency[number] += operations[number].instruction.least_cycles - 1
     ready_at = [

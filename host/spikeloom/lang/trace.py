@@ -96,6 +96,8 @@ class Trace:
         self.rows_used = self.constant_rows = self.cells_used = 0
         self.named: dict[str, Any] = {}
         self.constant_arrays: list[Any] = []
+        self.arrays: list[Any] = []  # constants too
+        self.latched: tuple[Any, Stamp] | None = None  # what the lanes' latch holds
 
     def variable(self, kind: str, line: Line | None = None) -> int:
         number = SPACING * (len(self.kinds) + 1)

@@ -13,9 +13,27 @@ from typing import Any, Self
 from spikeloom_overlay import isa
 from spikeloom_overlay.isa import ONE, Mode, Op, RowStep, Source
 
-from .events import Events, EventValue
+from .events import Events, EventValue, each
 from .scalars import NoTruth, Number, Whole, as_b, as_c, in_scalar, split
 from .trace import Operation, RuleError, Stamp, Variable, current
+
+
+@dataclass(frozen=True, eq=False)
+class Picked:
+    """A factor: for each event, the value in the lane of its index. Past the lanes, the next of `values`."""
+
+    values: "list[Vector | Row]"
+    events: Events
+
+    def __mul__(self, other: "Lanes") -> "Vector":
+        return other * self
+
+    def latch(self) -> None:
+        trace, (value,) = current(), self.values
+        if not (trace.latched and trace.latched[0] is value and trace.latched[1]):
+            form = Form(c=value)
+            form.emit(Op.LATCH)
+            trace.latched = value, form.stamp()
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +59,15 @@ class Form:
         return Stamp(*operands, *others)
 
     def emit(self, op: Op, mask: "Mask | None" = None, row: "Row | None" = None, **fields: Any) -> Operation:
-        rows = [each for each in (self.a, self.c, row) if isinstance(each, Row)]
-        if any(not each.same(rows[0]) for each in rows):
-            raise RuleError("one operation reaches one row: copy the other into a Vector first")
+        if isinstance(self.b, Picked) and len(self.b.values) > 1:
+            return self._emit_by_rows(op, mask, row)
+        rows = [each for each in (row, self.c, self.a) if isinstance(each, Row)]
+        others = [each for each in rows if not each.same(rows[0])]
+        if any(not (each.same(others[0]) and each.moves_with(rows[0])) for each in others):
+            raise RuleError(
+                "one operation reaches one row, or in an event loop two that the same events and scalar "
+                "index: copy the other into a Vector first"
+            )
         for part in (rows[0] if rows else None, mask):
             fields |= part.fields() if part is not None else {}
         events = _only_events(self.events, *(each.events for each in (row, mask) if each is not None))
@@ -56,11 +80,51 @@ class Form:
             _check_lane((mask.events.indices or 1) - 1)
         fields |= events.take() if events else {}
         fields |= {"a": self.a.number} if isinstance(self.a, Vector) else {"a_is_row": self.a is not None}
-        return current().emit(op=op, mode=self.mode, reduce=self.reduce, **self._b(), **self._c(), **fields)
+        fields |= self._b() | self._c()
+        if others:
+            fields |= self._other_row(rows[0], others[0])
+        if isinstance(self.b, Picked):
+            if mask is not None and mask.bits and not mask.events:
+                raise RuleError("with a factor from each event's lane, choose lanes by a flag, not by number")
+            self.b.latch()
+            fields["lane_step"] = True
+        return current().emit(op=op, mode=self.mode, reduce=self.reduce, **fields)
+
+    def _emit_by_rows(self, op: Op, mask: "Mask | None", row: "Row | None") -> Operation:
+        """The latch holds one row of factors, so a longer range is a loop for each."""
+        if op != Op.ROW or _only_events(self.events, getattr(row, "events", None)) is None:
+            raise RuleError("factors from more than one row can only go into rows: take one row at a time")
+        lanes = current().lanes
+        for number, value in enumerate(self.b.values):
+            events = each(min(lanes, self.b.events.indices - number * lanes))
+            moved: list[Any] = [
+                replace(part, offset=part.offset + number * lanes, events=events)
+                if isinstance(part, Row) and part.events
+                else part
+                for part in (self.a, self.c, row)
+            ]
+            a, c, target = moved
+            operation = replace(self, a=a, b=Picked([value], events), c=c).emit(op, mask, target)
+        return operation
+
+    def _other_row(self, own: "Row", other: "Row") -> dict[str, Any]:
+        """The field that otherwise holds c then holds the distance between the two rows."""
+        fields = {"c": other.offset - own.offset, "other_rows": other.storage.rows}
+        if isinstance(self.a, Row):
+            fields["a"] = not self.a.same(own)
+        if isinstance(self.c, Row):
+            return fields | {"c_source": Source.ROW if self.c.same(own) else Source.OTHER_ROW}
+        if not _is_zero(self.c):
+            raise RuleError(
+                "a loop over two arrays can add only a row of one of them: add the rest in another"
+            )
+        return fields | {"c_source": Source.NOTHING}
 
     def _b(self) -> dict[str, int]:
         if isinstance(self.b, Vector):
             return {"b_source": Source.REGISTER, "b": self.b.number}
+        if isinstance(self.b, Picked):
+            return {"b_source": isa.LATCHED}
         if isinstance(self.b, EventValue):
             scale = self.b.scale
             return as_b(scale if isinstance(scale, Number) else _narrow(round(scale * ONE)))
@@ -82,6 +146,8 @@ class Form:
 def _variables(operand: Any) -> tuple[Any, ...]:
     if isinstance(operand, Row):
         return operand.storage, operand.base
+    if isinstance(operand, Picked):
+        return tuple(part for value in operand.values for part in _variables(value))
     return (operand.scale if isinstance(operand, EventValue) else operand,)
 
 
@@ -135,6 +201,8 @@ class Lanes(NoTruth):
 
     def __mul__(self, other: Any) -> "Vector":
         """By a real number; or, in Q16, by a vector or scalar that fits 18 bits."""
+        if isinstance(self, Sum) and self.picked and isinstance(other, Vector | Row):
+            return other * self
         if isinstance(other, Real):
             factor = round(float(other) * ONE)
             return self + self if factor == 2 * ONE else computed(Form(_factor(self), _narrow(factor)))
@@ -171,7 +239,10 @@ class Lanes(NoTruth):
 
     def at(self, number: "Whole | Events") -> "Sum":
         """The value in the lane of that `number`, as `lane` takes it."""
-        return total(self, lane(number))
+        result = total(self, lane(number))
+        if isinstance(number, Events) and isinstance(self, Vector | Row) and result.form[0].events is None:
+            result.picked = Picked([self], number)
+        return result
 
 
 class Writable(Lanes):
@@ -241,6 +312,10 @@ class Row(Writable):
         """Whether `other` has the same address."""
         return self.base is other.base and (self.offset, self.step) == (other.offset, other.step)
 
+    def moves_with(self, other: "Row") -> bool:
+        """Whether one event loop can read both this and the `other`."""
+        return self.events is not None and self.base is other.base and self.step == other.step
+
     def fields(self) -> dict[str, Any]:
         base = 0 if self.base is None else in_scalar(self.base)
         return {
@@ -252,7 +327,8 @@ class Row(Writable):
 
     def set(self, value: Any) -> None:
         form = form_of(value)
-        if any(isinstance(each, Row) and not each.same(self) for each in (form.a, form.c)):
+        rows = [each for each in (form.a, form.c) if isinstance(each, Row)]
+        if any(not (each.same(self) or each.moves_with(self)) for each in rows):
             form = Form(c=value if isinstance(value, Vector) else Vector(value))
         form.emit(Op.ROW, current().mask, self)
         self.storage.version += 1
@@ -266,6 +342,7 @@ class Sum(Lanes, Variable):
 
     def __init__(self, form: Form | None = None, mask: "Mask | None" = None) -> None:
         self._number = current().variable("sum")
+        self.picked: Picked | None = None  # the same as a factor, if it is one lane for each event
         form = form or Form()
         self.per_event = form.events or (mask is not None and mask.events)
         if not self.per_event:
@@ -421,13 +498,19 @@ def _factor(value: Any) -> Vector | Row:
 
 
 def _multiplier(value: Any) -> Any:
-    if isinstance(value, Vector | Number | EventValue):
+    if isinstance(value, Sum) and value.picked and value.form[2]:
+        return value.picked
+    if isinstance(value, Vector | Number | EventValue | Picked):
         return value
     return Vector(value)
 
 
 def _addend(value: Any, form: Form) -> Any:
-    if isinstance(value, Row) and isinstance(form.a, Row) and not value.same(form.a):
+    if (
+        isinstance(value, Row)
+        and isinstance(form.a, Row)
+        and not (value.same(form.a) or value.moves_with(form.a))
+    ):
         return computed(Form(c=value))
     if isinstance(value, EventValue) and (isinstance(value.scale, Number) or value.scale != 1):
         raise RuleError("an event's value can be scaled as a factor, but not as an addend")

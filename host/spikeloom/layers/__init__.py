@@ -8,10 +8,11 @@ from .layer import Layer, parse_layers
 from .network import Network
 from .neurons import Neuron, Neurons
 from .packets import Packets
+from .pooling import MaxPooling, Pooling
 from .readout import Readout
 from .targets import Targets
 
 __all__ = [
-    "Convolution", "Dense", "Hidden", "Layer", "Network", "Neuron", "Neurons", "Packets", "Readout", "Spikes",
-    "Targets", "parse_layers",
+    "Convolution", "Dense", "Hidden", "Layer", "MaxPooling", "Network", "Neuron", "Neurons", "Packets",
+    "Pooling", "Readout", "Spikes", "Targets", "parse_layers",
 ]  # fmt: skip

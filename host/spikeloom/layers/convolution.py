@@ -4,7 +4,10 @@ from dataclasses import replace
 from typing import Self
 
 from spikeloom.core.errors import InputError
+from spikeloom_overlay.isa import GROUP_CELLS, LINES_BITS
 
+from .banded import Banded
+from .hidden import Hidden
 from .layer import Layer
 from .placement import Grid, Shape, Window
 
@@ -42,6 +45,11 @@ class Convolution(Layer):
 
     def window(self, source: Grid) -> Window:
         return Window(self.kernel, self.kernel, self.kernel * source.depth)
+
+    def quicker(self, plain: Hidden) -> Hidden:
+        suits = type(plain) is Hidden and plain.packed > 1 and plain.source.depth < GROUP_CELLS
+        banded = Banded(plain) if suits else plain
+        return banded if banded.window.lines <= 1 << LINES_BITS else plain
 
     def coarser(self, stride: int) -> Self:
         return replace(self, stride=max(self.stride, min(stride, self.kernel)))

@@ -1,6 +1,7 @@
 """A hidden layer of weights and neurons: its forward pass, its transposed pass and its update."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,16 @@ import numpy as np
 from spikeloom import lang
 from spikeloom.lang import Array, Flag, Mask, Number, Planes, Rows, Vector, accumulate, stochastic, walk
 from spikeloom.lang.scalars import Whole
+from spikeloom_overlay.isa import WORD_CELLS
 
 from .encoders import Spikes
 from .fixed_point import descent
 from .neurons import Neurons
 from .placement import MOST_UNROLLED, Placement, Unrolling
+
+Adder = Callable[
+    [Whole, int, Vector], Vector
+]  # of a window's corner, its positions and a start, to a current
 
 
 class Position(NamedTuple):
@@ -22,7 +28,8 @@ class Position(NamedTuple):
     source_row: Whole  # the same among the source's errors
     cell: Whole
     row: Whole
-    packed: int
+    packed: int  # positions along a line
+    lines: int = 1
 
 
 class Hidden(Placement):
@@ -38,9 +45,7 @@ class Hidden(Placement):
             record: Send the neurons' rates after each step, for `recorded`.
         """
         self.steps, self.unroll, self.record, grid = steps, unroll, record, self.grid
-        shapes = self.layer.tensor_shapes(self.source.shape)
-        self.weights = Array(shapes["weights"], name=f"{self.name}.weights", layout=self.weight_layout())
-        self.leaks = Array(shapes["leaks"], name=f"{self.name}.leaks", layout=self.leak_layout())
+        self._declare_tensors()
         per_neuron = self.neuron_rows, self.lanes  # by slot, then by tile
         self.errors = Array(per_neuron)
         self.keeps_gates = self.is_last or keep_gates
@@ -51,7 +56,7 @@ class Hidden(Placement):
         else:
             self.spikes = Spikes(Planes(steps * grid.pitch), grid, grid.pitch)
             self.gate_plane = Planes(grid.cells)
-        if self.packed > 1:
+        if self.group < self.lanes:
             self.group_numbers = lang.Constant(np.arange(self.lanes) // self.group)
 
     def forward(
@@ -64,20 +69,22 @@ class Hidden(Placement):
             gate: Says which of a row's neurons errors will reach, after the last step.
             reader: Gets the number and the rates of each row of the last layer.
         """
-        groups = [self._group(number) for number in range(1, self.packed)]
         for weights, leak, tile in self._tiles():
-            bias = -leak[0]
-            for at, _, cell, row, count in self._positions(source.start, tile, self.packed):
+            bias, add_input = self._synapses(source, weights, leak, tile)
+            for position in self._positions(source.start, tile, packed=True):
+                at, _, cell, row, *_ = position
                 neurons, current = Neurons(self.layer.neuron, self.steps), Vector(bias)
-                runs = (at, source.pitch), (cell, self.grid.pitch)
-                for step, (plane, own_plane) in enumerate(walk(self.steps, *runs, unroll=self.unroll.steps)):
+                hold, unroll = source.hold, self.unroll.steps
+                runs = (at, source.pitch), (cell, hold * self.grid.pitch)
+                for number, (plane, first) in enumerate(walk(self.steps // hold, *runs, unroll=unroll)):
                     before = current if source.changes else bias
-                    current.set(self._add_rows(source, plane, weights, before, groups[: count - 1]))
-                    spikes = neurons.step(current, first=self.unroll.steps and step == 0)
-                    if not self.is_last:
-                        self._write(self.spikes.planes, own_plane, count, *spikes)
-                    if self.record:
-                        lang.send(neurons.rate.at(lang.each(count * self.group)))
+                    current.set(add_input(plane, position.packed, before))
+                    for step, (own_plane,) in enumerate(walk(hold, (first, self.grid.pitch), unroll=unroll)):
+                        spikes = neurons.step(current, first=unroll and number == step == 0)
+                        if not self.is_last:
+                            self._write(self.spikes.planes, own_plane, position, *spikes)
+                        if self.record:
+                            lang.send(neurons.rate.at(lang.each(self.packed * self.height * self.group)))
                 is_open = gate(neurons)
                 if self.is_last:
                     reader(row, neurons.rate)
@@ -85,17 +92,17 @@ class Hidden(Placement):
                 if self.keeps_gates:
                     self.gates[row] = lang.select(is_open, -1)
                 if not self.is_last:
-                    self._write(self.gate_plane, cell, count, is_open)
+                    self._write(self.gate_plane, cell, position, is_open)
 
     def backward(self, lower: "Hidden") -> None:
         """Give each gated neuron of the `lower` layer its error: the transposed weights times ours."""
         (lines, span, length), line, piece = self.window, lower.grid.line, lower.piece
-        one_copy = self._group(0) if self.packed > 1 else None
+        one_copy = self._group(0) if self.group < self.lanes else None
         pieces = span * lower.tiles
         unroll = self.unroll.tiles and lines * pieces <= 32
         lower.errors.clear()
         for weights, _, tile in self._tiles():
-            for at, corner, _, row, _ in self._positions(0, tile):
+            for at, corner, _, row, *_ in self._positions(0, tile):
                 error = Vector(self.errors[row])
                 down = (at, line * lower.grid.depth), (0, length), (corner, line * lower.tiles)
                 for starts in walk(lines, *down, unroll=unroll):
@@ -108,46 +115,76 @@ class Hidden(Placement):
 
     def update(self, source: Spikes, rate: Number, learning_rate: float, *, leaks: bool = True) -> None:
         """The delta rule: weights -= `rate` x `learning_rate` x errors x `source` rates. So do `leaks`."""
-        step = descent(rate, learning_rate / self.steps)
+        planes = self.steps // source.hold
+        step = descent(rate, learning_rate / planes)
         for weights, leak, tile in self._tiles():
             errors = Vector(0)
-            for at, _, _, row, _ in self._positions(source.start, tile):
+            for at, _, _, row, *_ in self._positions(source.start, tile):
                 error = Vector(self.errors[row])
-                runs = (at, source.pitch), (self.steps, -1)
-                for plane, steps_left in walk(self.steps, *runs, unroll=self.unroll.steps):
-                    spike = source.within(self.window, plane)
-                    scaled = error.times(steps_left) if source.changes else error  # a change lasts to the end
-                    weights[spike] += stochastic(scaled * (spike.value * step))
+                self._move_rows(weights, source, at, error, step)
                 errors += error
             if leaks:
-                leak[0] += stochastic(errors * (step * -self.steps))
+                leak[0] += stochastic(errors * (step * -planes))
 
     def recorded(self, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Its spikes by (step, y, x, channel) from the `words` that it sent, and the words left over."""
         height, width, channels = self.grid.shape
-        rates = np.zeros((self.steps, height, width, self.tiles, self.group), np.int32)
-        for tile, y, x in np.ndindex(self.tiles, height, -(-width // self.packed)):
-            part = rates[:, y, x * self.packed : (x + 1) * self.packed, tile]
-            part[:], words = words[: part.size].reshape(part.shape), words[part.size :]
-        counts = rates.reshape(self.steps, height, width, -1)[..., :channels] // (lang.ONE // self.steps)
+        down, across = -(-height // self.height), -(-width // self.packed)
+        shape = self.tiles, down, across, self.steps, self.height, self.packed, self.group
+        sent, words = words[: np.prod(shape)].reshape(shape), words[np.prod(shape) :]
+        rates = sent.transpose(3, 1, 4, 2, 5, 0, 6).reshape(
+            self.steps, down * self.height, across * self.packed, -1
+        )
+        counts = rates[:, :height, :width, :channels] // (lang.ONE // self.steps)
         return np.diff(counts, axis=0, prepend=0), words
 
-    def _add_rows(self, source: Spikes, at: Whole, rows: Rows, start: Vector, groups: list[Flag]) -> Vector:
-        """`start` plus the weights of the spikes that each position sees, in that position's lanes."""
-        spike = source.within(self.window, at)
-        if not groups:
-            return accumulate(rows[spike] * spike.value, start)
-        sums = accumulate(rows[spike] * spike.value)
-        for number, group in enumerate(groups, 1):
-            spike = source.within(self.window, at + number * self.layer.stride * self.source.depth)
-            with lang.where(group):
-                sums.set(accumulate(rows[spike] * spike.value))
-        return sums + start
+    def _declare_tensors(self) -> None:
+        shapes = self.layer.tensor_shapes(self.source.shape)
+        self.weights = Array(shapes["weights"], name=f"{self.name}.weights", layout=self.weight_layout())
+        self.leaks = Array(shapes["leaks"], name=f"{self.name}.leaks", layout=self.leak_layout())
 
-    def _write(self, planes: Planes, cell: Whole, count: int, plus: Mask, minus: Flag | None = None) -> None:
-        """Store the flags of `count` neighbouring positions, each from its own group of lanes."""
-        for number in range(count):
-            planes.write(cell + number * self.piece, plus, minus, first=number * self.group, count=self.piece)
+    def _synapses(self, source: Spikes, weights: Rows, leak: Rows, tile: Whole) -> tuple[Vector, Adder]:
+        """A tile's current with no input, and what adds the spikes that each position sees, in its lanes."""
+        groups = [self._group(number) for number in range(1, self.packed)]
+
+        def add_input(at: Whole, count: int, start: Vector) -> Vector:
+            if count == 1:
+                for first, spike in source.bands(self.window, at):
+                    start = accumulate(weights.after(first)[spike] * spike.value, start)
+                return start
+            spike = source.within(self.window, at)
+            sums = accumulate(weights[spike] * spike.value)
+            for number, group in enumerate(groups[: count - 1], 1):
+                spike = source.within(self.window, at + number * self.layer.stride * self.source.depth)
+                with lang.where(group):
+                    sums.set(accumulate(weights[spike] * spike.value))
+            return sums + start
+
+        return -leak[0], add_input
+
+    def _move_rows(self, rows: Rows, source: Spikes, at: Whole, error: Vector, step: Number) -> None:
+        """Each spike in the window at that cell moves its row by the `error` times the `step`."""
+        planes = self.steps // source.hold
+        for plane, left in walk(planes, (at, source.pitch), (planes, -1), unroll=self.unroll.steps):
+            scaled = error.times(left) if source.changes else error  # a change lasts to the end
+            for first, spike in source.bands(self.window, plane):
+                rows.after(first)[spike] += stochastic(scaled * (spike.value * step))
+
+    def _write(
+        self, planes: Planes, cell: Whole, at: Position, plus: Mask, minus: Flag | None = None
+    ) -> None:
+        """Store the flags of neighbouring positions, each from its own group of lanes."""
+        grid, cells = self.grid, at.packed * self.piece
+        line, corner = grid.line * grid.depth, grid.border * (grid.line + 1) * grid.depth
+        # Positions that fill their groups are written together, as far as their cells are aligned.
+        size = (
+            gcd(WORD_CELLS, line, corner, cells, self.packed * self.piece)
+            if self.group == self.piece
+            else self.piece
+        )
+        for y, x in np.ndindex(at.lines, cells // size):
+            first = y * self.packed * self.group + x * (size if self.group == self.piece else self.group)
+            planes.write(cell + (y * line + x * size), plus, minus, first=first, count=size)
 
     def _group(self, number: int) -> Flag:
         return self.group_numbers[0] == number
@@ -157,18 +194,25 @@ class Hidden(Placement):
         for first, tile in walk(self.tiles, (0, self.fan_in), (0, 1), unroll=unroll):
             yield self.weights.after(first), self.leaks.after(tile), tile
 
-    def _positions(self, start: Whole, tile: Whole, packed: int = 1) -> Iterator[Position]:
-        """Every `packed`-th position of a tile, line by line."""
+    def _positions(self, start: Whole, tile: Whole, *, packed: bool = False) -> Iterator[Position]:
+        """Every position of a tile, line by line; or, `packed`, the first of those that share a row."""
         grid, source = self.grid, self.source
         height, width, stride = *grid.shape[:2], self.layer.stride
         source_rows, corner = -(-source.depth // self.lanes), grid.border * (grid.line + 1)
         starts = start, 0, tile * self.piece + corner * grid.depth, tile + corner * self.tiles
         across = stride * source.depth, stride * source_rows, grid.depth, self.tiles
         down = across[0] * source.line, across[1] * source.line, across[2] * grid.line, across[3] * grid.line
-        whole, rest = divmod(width, packed)
-        for line in walk(height, *zip(starts, down, strict=True)):
-            for addresses in walk(whole, *zip(line, (packed * by for by in across), strict=True)):
-                yield Position._make([*addresses, packed])
-            if rest:
-                addresses = [at + whole * packed * by for at, by in zip(line, across, strict=True)]
-                yield Position._make([*addresses, rest])
+        for line, lines in _in_runs(height, self.height if packed else 1, starts, down):
+            for addresses, count in _in_runs(width, self.packed if packed else 1, line, across):
+                yield Position._make([*addresses, count, lines])
+
+
+def _in_runs(
+    count: int, run: int, starts: Sequence[Whole], strides: Sequence[int]
+) -> Iterator[tuple[list[Whole], int]]:
+    """The addresses at which each run of places begins, and its length. The last may be shorter."""
+    whole, rest = divmod(count, run)
+    for addresses in walk(whole, *zip(starts, (run * by for by in strides), strict=True)):
+        yield addresses, run
+    if rest:
+        yield [at + whole * run * by for at, by in zip(starts, strides, strict=True)], rest

@@ -55,6 +55,10 @@ class Layer(ABC):
     def window(self, source: Grid) -> Window:
         """The cells of its `source` that one position sees."""
 
+    def quicker(self, plain: Hidden) -> Hidden:
+        """A placement that may take more rows than the `plain` one, for fewer cycles."""
+        return plain
+
     def coarser(self, stride: int) -> Self:
         """The same layer with fewer positions, up to this `stride`, if it can have fewer."""
         return self
@@ -73,5 +77,5 @@ def _parse(text: str) -> Layer:
                 return kind(**numbers)
     raise InputError(
         f"Cannot read the layer {text[:40]!r} of the network. Write up to {MAX_LAYERS} layers, "
-        "such as 256, 192-128 or 32c5s2-64c3s2 (channels, kernel, stride, and p for padding)."
+        "such as 256, 192-128, 32c5s2-64c3s2 (channels, kernel, stride, and p for padding) or 16c5-max2-64."
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import prod
 
 from spikeloom.core.errors import InputError
+from spikeloom_overlay.isa import ROWS
 
 from .hidden import Hidden
 from .layer import MAX_LAYERS, Layer
@@ -76,19 +77,27 @@ class Network:
             for name, shape in layer.tensor_shapes(source).items()
         } | {"output.weights": (prod(last), self.classes), "output.leaks": (self.classes,)}
 
-    def place(self, lanes: int) -> tuple[list[Hidden], Readout]:
-        """The hidden layers and the readout, laid out on so many `lanes` but not yet declared."""
+    def place(self, lanes: int, *, quick: bool = True) -> tuple[list[Hidden], Readout]:
+        """The hidden layers and the readout, laid out on so many `lanes` but not yet declared.
+
+        If `quick`, a layer takes any spare rows that save it cycles.
+        """
         hidden: list[Hidden] = []
         for number, (layer, after) in enumerate(zip(self.layers, (*self.layers[1:], None), strict=True), 1):
             source = hidden[-1].grid if hidden else self.grid
             hidden.append(layer.placed(f"hidden{number}", layer, source, after, lanes))
-        return hidden, Readout(hidden[-1], self.classes)
+        readout = Readout(hidden[-1], self.classes)
+        for number, plain in enumerate(hidden if quick else ()):
+            spare = ROWS - self._input_rows(lanes) - readout.rows - sum(layer.rows for layer in hidden)
+            quicker = plain.layer.quicker(plain)
+            hidden[number] = quicker if quicker.rows - plain.rows <= spare else plain
+        return hidden, readout
 
     def rows(self, lanes: int) -> dict[str, int]:
         """The rows that the input, each hidden layer and the readout take on so many `lanes`."""
         hidden, readout = self.place(lanes)
         return {
-            "input": -(-self.grid.cells // lanes) if self.events else 1,
+            "input": self._input_rows(lanes),
             **{f"{layer.name} ({layer.layer})": layer.rows for layer in hidden},
             "output": readout.rows,
         }
@@ -98,3 +107,6 @@ class Network:
         margin = 0 if self.events else self.grid.margin
         between = sum(layer.grid.pitch for layer in self.place(lanes)[0][:-1])
         return self.steps * (self.grid.pitch + margin) + margin + (self.steps + 1) * between
+
+    def _input_rows(self, lanes: int) -> int:
+        return -(-self.grid.cells // lanes) if self.events else 1

@@ -1,5 +1,6 @@
 """The packets of a classifier's program, and its replies."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,12 +27,13 @@ class Packets:
     """The packets for a `network`: a header, a count, and that many samples, each followed by its label.
 
     The header is 0, to keep the last settings, or 1 followed by a seed, a rate and whether to send scores.
+    With `nibbles`, an intensity takes four bits.
     """
 
-    def __init__(self, network: Network) -> None:
-        self._network, self._grid = network, network.grid
+    def __init__(self, network: Network, *, nibbles: bool = False) -> None:
+        self._network, self._grid, self._nibbles = network, network.grid, nibbles and not network.events
+        self.record_words = round_up(self._grid.cells, GROUP_CELLS) // (8 if nibbles else 4) + 1
         self._steps = (network.steps,) * network.events
-        self._record_words = round_up(self._grid.cells, GROUP_CELLS) // 4 + 1  # of intensities and a label
         self.record_bytes = network.inputs * (4 * network.steps) ** network.events + 64  # at about the most
 
     def header(self, seed: int = 0, rate: float = 0, *, scores: bool = False) -> list[int]:
@@ -49,16 +51,26 @@ class Packets:
 
     def packet(self, samples: np.ndarray, labels: Any = 0, header: list[int] = KEEP_SETTINGS) -> np.ndarray:
         """A whole packet: the `header`, and `samples` of intensities or spikes with their `labels`."""
+        return self.records(samples, labels, [*header, len(samples)])
+
+    def records(self, samples: np.ndarray, labels: Any, head: Sequence[int] = ()) -> np.ndarray:
+        """The words of any `head`, and of these `samples`, each followed by its one of the `labels`."""
         grid, leading = self._grid, (len(samples), *self._steps)
         if grid.border:
             sides = [(0, 0)] * len(leading) + [(grid.border, grid.border)] * 2 + [(0, 0)]
             samples = np.pad(samples.reshape(*leading, *grid.shape), sides)
-        samples, head = samples.reshape(*leading, grid.cells), [*header, len(samples)]
+        samples = samples.reshape(*leading, grid.cells)
         if self._steps:
             return np.concatenate([np.array(head, np.uint32), _event_records(samples, labels)])
-        words = np.zeros(len(head) + len(samples) * self._record_words, np.uint32)
-        records = words[len(head) :].reshape(len(samples), self._record_words)
-        words[: len(head)], records.view(np.uint8)[:, : grid.cells], records[:, -1] = head, samples, labels
+        words = np.zeros(len(head) + len(samples) * self.record_words, np.uint32)
+        records = words[len(head) :].reshape(len(samples), self.record_words)
+        words[: len(head)], records[:, -1], data = head, labels, records.view(np.uint8)
+        if self._nibbles:
+            levels = to_nibbles(samples)
+            data[:, : (grid.cells + 1) // 2] = levels[:, 0::2]
+            data[:, : grid.cells // 2] |= levels[:, 1::2] << 4
+        else:
+            data[:, : grid.cells] = samples
         return words
 
     def reply_words(self, count: int, *, scores: bool) -> int:
@@ -72,10 +84,10 @@ class Packets:
     def layout(self, first_seed: int) -> dict[str, Any]:
         """Where a sample, its label and rate go, and how seeds follow `first_seed`: for the firmware."""
         predicting, learning = self.header(scores=True), self.header(0xFFFFFFFF, MAX_RATE, scores=True)
-        dark, lit = (
-            self.packet(np.full((1, *self._grid.shape), level, np.uint8), 0, predicting) for level in (0, 1)
-        )
-        edges = np.flatnonzero(np.diff(dark.view(np.uint8) != lit.view(np.uint8))) + 1
+        dark = self.packet(np.zeros((1, *self._grid.shape), np.uint8), 0, predicting)
+        border, start = self._grid.border, (len(predicting) + 1) * (8 if self._nibbles else 4)
+        is_input = np.pad(np.ones(self._grid.shape, bool), [(border, border)] * 2 + [(0, 0)])
+        edges = start + np.flatnonzero(np.diff(is_input.ravel(), prepend=False, append=False))
         most_rate = round(MAX_RATE * ONE)
         return {
             "words": len(dark),
@@ -84,6 +96,7 @@ class Packets:
             "seed": {"word": learning.index(0xFFFFFFFF), "first": first_seed, "stride": SEED_STRIDE},
             "rate": {"word": learning.index(most_rate), "one": ONE, "most": most_rate},
             "input_runs": [[start, end - start] for start, end in edges.reshape(-1, 2)],
+            "input_bits": 4 if self._nibbles else 8,
             "label_word": len(dark) - 1,
             "reply_words": self.reply_words(1, scores=True),
         }
@@ -92,6 +105,11 @@ class Packets:
 def first_seed(seed: int) -> int:
     """The seed of the first sample that a model with this seed learns."""
     return int(np.random.SeedSequence(seed).generate_state(1)[0])
+
+
+def to_nibbles(intensities: np.ndarray) -> np.ndarray:
+    """The nearest of 16 levels, each 17 above the last."""
+    return (np.minimum(intensities, 247).astype(np.uint8, copy=False) + 8) // 17
 
 
 def _event_records(spikes: np.ndarray, labels: Any) -> np.ndarray:

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from .layer import Layer
 
 Shape = tuple[int, int, int]  # height, width, channels
-MOST_PACKED = 4  # each position in a row needs a flag
 MOST_UNROLLED = 4  # tiles
 
 
@@ -74,13 +73,17 @@ class Placement:
     serves `packed` positions. The last hidden layer does not: its errors arrive in one group only.
     """
 
+    most_packed = 4  # each position in a row needs a flag
+    height = 1  # the lines of `packed` positions that one row of neurons serves
+
     def __init__(self, name: str, layer: "Layer", source: Grid, after: "Layer | None", lanes: int) -> None:
         self.name, self.layer, self.source, self.lanes = name, layer, source, lanes
         self.is_last, self.window = after is None, layer.window(source)
-        shape, channels = layer.output_shape(source.shape), layer.channels
+        shape = layer.output_shape(source.shape)
+        channels = shape[2]
         self.tiles = -(-channels // lanes)
         group = min(lanes, max(GROUP_CELLS, 1 << (channels - 1).bit_length()))
-        self.packed = 1 if self.is_last else min(MOST_PACKED, lanes // group, shape[1])
+        self.packed = 1 if self.is_last else min(self.most_packed, lanes // group, shape[1])
         self.group = group if self.packed > 1 else lanes
         depth = self.tiles * lanes if self.tiles > 1 else min(group, round_up(channels, WORD_CELLS))
         self.grid = Grid(shape, depth, after.padding if after else 0)
@@ -91,7 +94,11 @@ class Placement:
     @property
     def rows(self) -> int:
         """The rows of its weights, leaks and errors; the last layer also keeps rates and gates."""
-        return self.tiles * (self.fan_in + 1) + self.neuron_rows * (1 + 2 * self.is_last) + (self.packed > 1)
+        return (
+            self.tiles * (self.fan_in + 1)
+            + self.neuron_rows * (1 + 2 * self.is_last)
+            + (self.group < self.lanes)
+        )
 
     def weight_layout(self) -> np.ndarray:
         slot, channel = np.divmod(np.arange(self.fan_in), self.source.depth)
@@ -109,5 +116,10 @@ class Placement:
 
     def _along_lanes(self, inputs: np.ndarray) -> np.ndarray:
         channel = np.arange(self.tiles)[:, None, None] * self.lanes + np.arange(self.lanes) % self.group
-        used = (inputs[:, None] >= 0) & (channel < self.layer.channels)
-        return np.where(used, inputs[:, None] * self.layer.channels + channel, -1).astype(np.int32)
+        inputs, channels = (
+            inputs.reshape(len(inputs), -1),
+            self.grid.shape[2],
+        )  # the same in every lane, or not
+        return np.where((inputs >= 0) & (channel < channels), inputs * channels + channel, -1).astype(
+            np.int32
+        )

@@ -9,6 +9,7 @@ from spikeloom_fw.port import Port
 from .address import SIMULATORS, Address, parse_address
 from .device import Device, SharedMemoryDevice, Stored, engine_errors
 from .errors import BusyError, EngineError, LinkError, StateLostError
+from .window import Window
 
 __all__ = [
     "BusyError",
@@ -17,6 +18,7 @@ __all__ = [
     "LinkError",
     "StateLostError",
     "Stored",
+    "Window",
     "connect",
     "connected",
     "local_device",

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from spikeloom.core.errors import InputError
 from spikeloom.core.interruption import Uninterrupted
 from spikeloom.core.progress import say
-from spikeloom_fw.driver import MAX_CYCLES, Driver
+from spikeloom_fw.driver import MAX_CYCLES, WINDOW_MARGIN, Driver
 from spikeloom_fw.errors import FirmwareError
 from spikeloom_fw.packets import COUNTER_NAMES, COUNTERS
 from spikeloom_fw.protocol import KEY_BYTES
@@ -27,6 +27,7 @@ from .errors import EngineError, StateLostError
 
 if TYPE_CHECKING:
     from .remote import RemoteDriver
+    from .window import Window
 
 SLOW_SECONDS = 5  # a transfer that takes longer is announced
 
@@ -129,6 +130,8 @@ class Device:
     Threads may share it, and so may any number of chips and models.
     """
 
+    takes_windows = True  # a stand-in that only records packets does not
+
     def __init__(self, driver: "Driver | RemoteDriver", url: str, bytes_per_second: float = np.inf) -> None:
         facts = driver.describe()
         self.url = url
@@ -137,6 +140,7 @@ class Device:
         self.clock_mhz: float = facts["clock_mhz"]
         self.board: str | None = facts["board"]  # its model, as its device tree names it
         self.rail: str | None = facts["rail"]  # the board's own power sensor
+        self.window_bytes: int = facts["window_bytes"]  # the most that the engine can reach by itself
         self.memory_bytes: int = facts["memory_bytes"]
         self.max_cycles = MAX_CYCLES  # the deadline of one packet
         self.uploaded_bytes = 0  # of data sets
@@ -146,6 +150,7 @@ class Device:
         self._lock = threading.RLock()
         self._resident: Callable[[], Tenant | None] = _nobody  # weakly, so that a dropped one is not saved
         self._holder: Tenant | None = None
+        self._window: weakref.ref[Window] | None = None  # the one that has room in the board's memory
         self._counted = Counter[str]()  # before a swap
         _DEVICES.add(self)
 
@@ -239,8 +244,18 @@ class Device:
     def reset(self) -> None:
         """Soft-reset the engine. Its memories keep their contents."""
         with self._driving():
+            self.release_window()
             self._counted.clear()
             self._driver.reset()
+
+    def release_window(self) -> None:
+        """Give the board's memory back to stored blocks. A `Window` that had room there keeps its words."""
+        with self._driving():
+            if self._window and (window := self._window()) is not None:
+                window.move_out()
+            elif self._window:
+                self._window = None
+                self._driver.reserve_window(0)
 
     def announce(self, size: int, what: str) -> None:
         """Say how long `what`, a transfer of `size` bytes, will take, if that is long."""
@@ -269,7 +284,7 @@ class Device:
             try:
                 yield
             except StateLostError:
-                self._resident = _nobody
+                self._resident, self._window = _nobody, None
                 self._counted.clear()
                 raise
 
@@ -309,12 +324,21 @@ class Device:
             )
         return sum(sizes) <= self.memory_bytes and len(sizes) <= MAX_BLOCKS
 
+    def _make_room(self, size: int) -> None:
+        """The window has the rest of the memory, unless blocks need it."""
+        window = self._window() if self._window else None
+        if self._window and (
+            window is None or footprint(size) + 4 * len(window) + WINDOW_MARGIN > self.memory_bytes
+        ):
+            self.release_window()
+
     def _keyed(self, stored: Stored, steps: Steps) -> list[tuple[memoryview, bytes]]:
         return [(_NO_PREFIX if first is None else packet_bytes(first), stored.keys[i]) for first, i in steps]
 
     def _place(self, stored: Stored, indices: Iterable[int]) -> None:
         """Get these blocks into the board's memory, all at once."""
         wanted = {stored.keys[index]: index for index in indices}
+        self._make_room(sum(footprint(len(stored.blocks[index])) for index in wanted.values()))
         with self._driving():
             self._upload_missing(stored, wanted)
             if any(self._driver.missing(list(wanted))):  # the new blocks overwrote some that were there
@@ -330,6 +354,7 @@ class Device:
 
     def _upload(self, stored: Stored, index: int) -> int:
         block = stored.blocks[index]
+        self._make_room(len(block))
         with self._driving():
             self._driver.put(stored.keys[index], len(block), 0, block)
         return len(block)

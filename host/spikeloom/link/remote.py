@@ -9,7 +9,7 @@ from spikeloom_fw import protocol
 from spikeloom_fw.driver import MAX_REPLY_WORDS, REPLAY_SECONDS, check_reply_words, check_window
 from spikeloom_fw.errors import FirmwareError
 from spikeloom_fw.packets import PROGRAM, RUN
-from spikeloom_fw.protocol import KEY_BYTES, LIMITS, decode_pieces, encode_steps
+from spikeloom_fw.protocol import KEY_BYTES, LIMITS, NUMBER, decode_pieces, encode_steps
 
 from .address import Address
 from .device import Device
@@ -61,6 +61,30 @@ class RemoteDriver:
         reply = self._run(protocol.CALL, packet, reply_words, max_cycles, 0, reply_words)
         self._needs_program &= command != PROGRAM
         return reply
+
+    def exchange(self, packet: memoryview, reply_words: int, max_cycles: int) -> bytes:
+        self._check_program()
+        return self._run(protocol.EXCHANGE, packet, reply_words, max_cycles, 0, reply_words)
+
+    def call_in_window(self, packet: memoryview, reply_words: int, max_cycles: int) -> bytes:
+        self._check_program()
+        return self._run(protocol.CALL_IN_WINDOW, packet, reply_words, max_cycles, 0, reply_words)
+
+    def reserve_window(self, size: int) -> None:
+        self._request(protocol.RESERVE_WINDOW, struct.pack(NUMBER, size))
+
+    def write_window(self, start: int, data: memoryview) -> None:
+        for offset in range(0, len(data), self._part_bytes):
+            part = data[offset : offset + self._part_bytes]
+            self._request(protocol.WRITE_WINDOW, struct.pack(NUMBER, start + offset) + part)
+
+    def read_window(self, start: int, size: int) -> bytes:
+        parts = []
+        for offset in range(0, size, self._part_bytes):
+            count = min(self._part_bytes, size - offset)
+            where = struct.pack(NUMBER, start + offset) + struct.pack(NUMBER, count)
+            parts.append(self._request(protocol.READ_WINDOW, where, 0, count))
+        return b"".join(parts)
 
     def missing(self, keys: Sequence[bytes]) -> list[bool]:
         count = self._part_bytes // KEY_BYTES

@@ -243,7 +243,7 @@ def _settings(rule: type[Rule], given: dict[str, Any], net: str | None) -> Class
         raise InputError(f"The rule {rule.name} has no recipe {name}. {nearest(name, rule.recipes)}")
     recipe = ClassifierSettings.own(rule, rule.recipes[name])
     return ClassifierSettings.under(
-        rule, recipe | {"jitter": 0} | given | ({} if net is None else {"net": net})
+        rule, recipe | {"jitter": 0, "warp": 0} | given | ({} if net is None else {"net": net})
     )
 
 

@@ -14,6 +14,10 @@ FEWEST_BLOCKS = 128  # a small set gets small blocks, so that their order still 
 EPOCHS, SMALL_SET_EPOCHS, SMALL_SET = 30, 100, 5000
 
 
+def usual_epochs(size: int) -> int:
+    return EPOCHS if size >= SMALL_SET else SMALL_SET_EPOCHS
+
+
 class Blocks:
     """Labelled samples as packets. Their order is the same for any seed, so every run finds them stored."""
 
@@ -64,8 +68,8 @@ class Epochs:
 
     def __init__(self, model: Classifier, samples: np.ndarray, labels: np.ndarray, count: int | None) -> None:
         self.model, self.blocks = model, Blocks(model, samples, labels, shuffled=True)
-        self.count = count or (EPOCHS if len(samples) >= SMALL_SET else SMALL_SET_EPOCHS)
-        self.size, self.total = len(samples), len(samples) * self.count
+        self.count = count or usual_epochs(len(samples))
+        self.size, self.total, self.sha256 = len(samples), len(samples) * self.count, self.blocks.sha256
 
     def learn(self, done: int, about: int) -> Stretch:
         """Learn the blocks that follow `done` samples: `about` so many samples, or to the epoch's end."""

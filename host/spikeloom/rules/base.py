@@ -14,10 +14,13 @@ from spikeloom import lang
 from spikeloom.core.errors import InputError
 from spikeloom.core.settings import Section
 from spikeloom.lang import NoRoomError, Number, Scalar, Vector, branch, phase, read
+from spikeloom.lang.scalars import Whole
+from spikeloom.lang.window import MOST_FETCHED
 from spikeloom.layers import Network, Packets, Spikes, Targets
-from spikeloom.layers.encoders import Encoder, EventEncoder, RateEncoder, jitter_table
+from spikeloom.layers.encoders import Encoder, EventEncoder, RateEncoder, jitter_table, warp_table
 from spikeloom.layers.packets import SEED_STRIDE
 from spikeloom.layers.placement import Unrolling
+from spikeloom.layers.revisits import REVISIT, Chooser
 from spikeloom_fw.packets import LANES
 
 ROUNDING_SALT = 0x5BD1E9  # keeps the rounding draws apart from the encoder's
@@ -32,6 +35,14 @@ class RuleSettings(Section):
     code: Literal["burst", "spread"] = Field("spread", description="An input's spikes come last, or evenly.")
     jitter: float = Field(0, ge=0, le=1, description="The chance that a training picture moves by a pixel.")
     wide_jitter: bool = Field(False, description="Jitter moves some pictures by 2 pixels.")
+    warp: float = Field(0, ge=0, le=1, description="The chance of a slant, and of a stretch, by a pixel.")
+    nibbles: bool = Field(False, description="Intensities have 16 levels, and take half the words.")
+    input_steps: int | None = Field(None, ge=1, description="The most steps in which the input changes.")
+    samples: int | None = Field(None, ge=1, description="How many a run shows, if it is given no epochs.")
+    linear_rate: bool = Field(False, description="The rate falls in a line to 0, instead of by halves.")
+    revisit_after: float | None = Field(
+        None, gt=0, description="A sample that was learnt from comes back after this share of a pass."
+    )
 
 
 class Rule(ABC):
@@ -59,7 +70,13 @@ class Rule(ABC):
 
     def __init__(self, network: Network, recipe: Any = None, lanes: int = LANES) -> None:
         self.network, self.recipe, self.lanes = network, recipe or self.settings_type.model_construct(), lanes
-        self.packets = Packets(network)
+        self.packets = Packets(network, nibbles=self.recipe.nibbles)
+        if self.recipe.warp and (self.recipe.wide_jitter or not self.can_warp(network)):
+            raise InputError("warp needs pictures, a dense first layer and no wide_jitter. Set warp=0.")
+        fits = 2 * (self.packets.record_words + 2) <= MOST_FETCHED  # two samples are fetched ahead
+        self.revisits = bool(self.recipe.revisit_after) and fits and not network.events
+        most = self.recipe.input_steps or network.steps
+        self.input_steps = max(n for n in range(1, most + 1) if network.steps % n == 0)
 
     def declare(self) -> None:  # noqa: B027 (a rule may need no more than its layers)
         """Declare the state. What has a name is a tensor, and is saved."""
@@ -100,9 +117,15 @@ class Rule(ABC):
         """What differs from `suit` for a table's rows, which give `activity` input spikes in a step."""
         return {}
 
-    @staticmethod
-    def schedule(progress: float) -> float:
+    @classmethod
+    def can_warp(cls, network: Network) -> bool:
+        """Whether it reads the input of this `network` by `Spikes.bands`."""
+        return False
+
+    def schedule(self, progress: float) -> float:
         """The share of the rate in use when a run's `progress` is so far from 0 to 1."""
+        if self.recipe.linear_rate:
+            return 1 - progress
         return 0.5 ** sum(progress >= point for point in (0.5, 0.7, 0.8, 0.9))
 
     @classmethod
@@ -122,60 +145,85 @@ class Rule(ABC):
     def compile(self) -> lang.Compiled:
         """Trace and compile the program, unrolling as much of it as the engine has room for."""
         steps = (True, False) if self.network.steps <= MOST_UNROLLED_STEPS else (False,)
-        *faster, plainest = map(Unrolling._make, product((True, False), steps, (True, False)))
-        for unroll in faster:
+        unrollings = map(Unrolling._make, product((True, False), steps, (True, False)))
+        is_short = self.revisits and not any(layer.kernel for layer in self.network.layers)
+        *faster, plainest = product(unrollings, (True, False) if is_short else (False,))
+        for plan in faster:
             with suppress(NoRoomError):
-                return self._compile(unroll)
-        return self._compile(plainest)
+                return self._compile(*plan)
+        return self._compile(*plainest)
 
-    def _compile(self, unroll: Unrolling) -> lang.Compiled:
+    def _compile(self, unroll: Unrolling, revisits_apart: bool) -> lang.Compiled:
+        """With room for the loop over samples twice, revisiting has an entry of its own, and no branches."""
         with lang.Program(self.lanes) as program:
             self.encoder = self._encoder(unroll)
             self._declare_layers(unroll)
             self.targets = Targets(self.network.classes, self.lanes)
             self.declare()
-            header = Scalar(), Scalar(), Scalar()
+            header, words = (Scalar(), Scalar(), Scalar()), self.packets.record_words + 1
             with lang.entry("samples"), phase("input"):
-                with branch(read() != 0):
+                with branch((kind := read()) != 0):
                     for setting in header:
                         setting.set(read())
-                self._stream(read(), *header)
+                count, shares = read(), self.revisits and not revisits_apart
+                self._stream(
+                    count, *header, Chooser(count, words, lambda: branch(kind == REVISIT)) if shares else None
+                )
+            if revisits_apart:
+                with lang.entry("revisit"), phase("input"):
+                    _, seed, rate, _, count = (read() for _ in range(5))
+                    self._stream(count, Scalar(seed), rate, 0, Chooser(count, words))
+                    for setting in header:  # so that these scalars are free until here
+                        setting.set(0)
         return program.compiled
 
     def _encoder(self, unroll: Unrolling) -> Encoder:
         grid, steps, recipe = self.network.grid, self.network.steps, self.recipe
         if self.network.events:
             return EventEncoder(grid, steps, self.lanes, unroll)
-        moves = jitter_table(grid, recipe.jitter, recipe.wide_jitter, self.lanes)
-        return RateEncoder(
-            grid, steps, moves, unroll, burst=recipe.code == "burst", changes=self.takes_changes
-        )
+        moves = [jitter_table(grid, recipe.jitter, recipe.wide_jitter, self.lanes)]
+        moves += [warp_table(grid, recipe.warp, self.lanes)] if recipe.warp else []
+        code = {"burst": recipe.code == "burst", "changes": self.takes_changes, "nibbles": recipe.nibbles}
+        return RateEncoder(grid, self.input_steps, steps // self.input_steps, np.array(moves), unroll, **code)
 
     def _declare_layers(self, unroll: Unrolling) -> None:  # noqa: B027 (a plain rule has none)
         pass
 
-    def _stream(self, count: Number, seed: Scalar, rate: Scalar, send_scores: Scalar) -> None:
+    def _stream(
+        self, count: Number, seed: Scalar, rate: Number, send_scores: Whole, chooser: Chooser | None
+    ) -> None:
         """`seed` runs one sample ahead, as the encoder does."""
         wrong, updated, leaders = Scalar(), Scalar(), lang.Sum()
         self.encoder.open(count, seed)
-        seed += SEED_STRIDE & -rate >> 31
+
+        def stride() -> Whole:
+            """Inference keeps the seed 0, and so has no noise. An entry that sends no scores only learns."""
+            return SEED_STRIDE & -rate >> 31 if isinstance(send_scores, Number) else SEED_STRIDE
+
+        seed += stride()
         with lang.loop(count):
-            stride = SEED_STRIDE & -rate >> 31  # inference keeps the seed 0, and so has no noise
-            spikes, label = self.encoder.take(seed - stride)
+            spikes, label = self.encoder.take(seed - stride())
+            if chooser:
+                chooser.take(updated)
             wrong += (leaders.scalar > 1).value  # of the sample before, so that nothing waits for it
             with phase("output"):
                 self.targets.set(label)
             with phase("forward"):
                 scores = self.forward(spikes)
+            if chooser:
+                self.encoder.prefetch()
+                chooser.fetch()
             with phase("output"):
                 self.targets.report(scores, send_scores, leaders)
                 mistakes = self.mistakes()
             self.encoder.look_ahead()
-            seed += stride
+            seed += stride()
             with phase("output"), branch(mistakes > 0), branch(rate > 0):
                 updated += 1
                 lang.seed_rounding(seed ^ ROUNDING_SALT)
                 with phase("update"):
                     self.learn(spikes, rate)
+        if chooser:
+            chooser.close()
         lang.send(count - wrong - (leaders.scalar > 1).value)
         lang.send(updated)

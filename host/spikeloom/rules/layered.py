@@ -47,6 +47,10 @@ class LayeredRule(Rule):
             return self.output.finish()
 
     @classmethod
+    def can_warp(cls, network: Network) -> bool:
+        return network.takes_pictures and not network.layers[0].kernel
+
+    @classmethod
     def shortage(cls, network: Network, lanes: int = LANES) -> str | None:
         # Counting is quicker than compiling, which matters to a search for a size that fits.
         if (rows := sum(network.rows(lanes).values())) > isa.ROWS:
@@ -70,7 +74,7 @@ class LayeredRule(Rule):
         return found
 
     def _declare_layers(self, unroll: Unrolling) -> None:
-        self.hidden, self.output = self.network.place(self.lanes)
+        self.hidden, self.output = self.network.place(self.lanes, quick=any(unroll))
         for layer in self.hidden:
             layer.declare(self.network.steps, unroll, keep_gates=self.direct_errors, record=self._records)
         self.output.declare()

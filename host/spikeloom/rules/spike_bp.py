@@ -14,6 +14,7 @@ from pydantic import Field
 
 from spikeloom.lang import ONE, Flag, Mask, Number, Vector, clip, phase, select, total
 from spikeloom.layers import Convolution, Network, Neurons, Spikes
+from spikeloom.layers.filters import gabor_filters
 from spikeloom_overlay.isa import ROW_BITS
 
 from .base import RuleSettings
@@ -24,6 +25,7 @@ LARGEST_WEIGHT = (1 << ROW_BITS - 1) - 1
 USUAL_ACTIVITY = 100  # the input spikes a step for which the defaults hold: MNIST's
 SPARSE = 1 / 5  # of the inputs spiking in a step; denser pictures lose by jitter
 FEW_PICTURES = 2000  # fewer are soon all within the hinge, and learning would stop early
+MOST_PASSES = 100  # over a small set
 
 Shift = Annotated[float, Field(ge=MIN_SHIFT, le=MAX_SHIFT)]
 
@@ -41,11 +43,20 @@ class Recipe(RuleSettings):
     hidden_shift: Shift = Field(7, description="The same for further hidden layers.")
     output_shift: Shift = Field(6, description="The same for the output layer.")
     first_sigma: float = Field(0.04, ge=0, le=1, description="Of the first layer's initial weights.")
+    output_sigma: float | None = Field(None, ge=0, le=1, description="The same for the output layer.")
+    gabor: bool = Field(False, description="A dense layer on pictures starts as local ripples, not as noise.")
 
 
 PAPER = {"code": "spread", "hinge": False, "dead_zone": 0, "wide_gate": False, "jitter": 0}
-FAST = {"net": "128", "time_steps": 2, "epochs": 240, "dead_zone": 0.3, "wide_jitter": True}
-SHIFTS = ("first_shift", "hidden_shift", "output_shift")
+ACCURATE = {"time_steps": 8, "negative_spikes": False, "nibbles": True, "linear_rate": True, "gabor": True}
+FAST = ACCURATE | {"input_steps": 2, "revisit_after": 0.16, "dead_zone": 0.16, "samples": 80_000}
+# What `suit` starts from for those two recipes. Grey pictures need finer inputs, and gain nothing by moving.
+FOR_FAST = {"jitter": 0.5, "first_shift": 6.3, "output_shift": 5.1}
+FOR_FAST |= {"first_sigma": 0.03, "output_sigma": 0.007}
+FOR_ACCURATE = FOR_FAST | {"jitter": 0.8, "warp": 0.6, "first_shift": 7.3, "output_shift": 7}
+FOR_ACCURATE |= {"input_steps": 2, "revisit_after": 0.6, "dead_zone": 0.16, "samples": 950_000}
+FOR_GREY = {"input_steps": 8, "revisit_after": 2, "dead_zone": 0.3, "samples": 660_000}
+FOR_GREY |= {"first_shift": 6.5, "first_sigma": 0.05}
 FOR_CONVOLUTIONS = {"first_sigma": 0.2, "first_shift": 7, "hidden_shift": 7, "output_shift": 7}
 
 
@@ -54,8 +65,11 @@ class SpikeBP(LayeredRule):
 
     name = "spike-bp"
     settings_type = Recipe
-    recipes = {"tuned": {}, "paper": PAPER, "fast": FAST}
-    from_data = ("code", "hinge", "dead_zone", "jitter", *SHIFTS, "first_sigma")
+    recipes = {"tuned": {}, "paper": PAPER, "fast": FAST, "accurate": ACCURATE}
+    from_data = (
+        *("code", "hinge", "dead_zone", "jitter", "warp", "input_steps", "revisit_after", "samples"),
+        *("first_shift", "hidden_shift", "output_shift", "first_sigma", "output_sigma"),
+    )
     recipe: Recipe
 
     def gate(self, neurons: Neurons) -> Mask:
@@ -86,14 +100,19 @@ class SpikeBP(LayeredRule):
             upper.backward(lower)
 
     def initial_tensors(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        network, recipe = self.network, self.recipe
+        usual = 0.01 if network.layers[-1].kernel else 0.05
         sigmas = {
-            "hidden1.weights": self.recipe.first_sigma,
-            "output.weights": 0.01 if isinstance(self.network.layers[-1], Convolution) else 0.05,
+            "hidden1.weights": recipe.first_sigma,
+            "output.weights": usual if recipe.output_sigma is None else recipe.output_sigma,
         }
         tensors = {}
         for name, shape in self.network.tensor_shapes.items():
             sigma = 0 if name.endswith("leaks") else sigmas.get(name, math.sqrt(2 / math.prod(shape[:-1])))
-            weights = np.rint(rng.normal(0, sigma * ONE, shape))
+            if name == "hidden1.weights" and recipe.gabor and network.takes_pictures and len(shape) == 2:
+                weights = np.rint(gabor_filters(network.shape, shape[1], rng) * sigma * ONE)
+            else:
+                weights = np.rint(rng.normal(0, sigma * ONE, shape))
             tensors[name] = weights.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.int32)
         return tensors
 
@@ -101,10 +120,16 @@ class SpikeBP(LayeredRule):
     def suit(cls, network: Network, recipe: str, activity: float, samples: int | None) -> dict[str, Any]:
         usual = cls.settings_type.model_construct().model_dump()
         is_sparse = activity < SPARSE * network.inputs
+        usual |= {"fast": FOR_FAST, "accurate": FOR_ACCURATE | ({} if is_sparse else FOR_GREY)}.get(
+            recipe, {}
+        )
         usual["jitter"] *= network.takes_pictures and is_sparse
+        usual["warp"] *= cls.can_warp(network) and is_sparse
+        if usual["samples"] and samples:
+            usual["samples"] = min(usual["samples"], MOST_PASSES * samples)
         if isinstance(network.layers[0], Convolution):
             return usual | FOR_CONVOLUTIONS
-        if network.takes_pictures and recipe not in ("paper", "fast"):
+        if network.takes_pictures and recipe not in ("paper", "fast", "accurate"):
             if not is_sparse:
                 usual["code"] = "spread"  # grey pictures learn better for it, at twice the cycles
             elif samples and samples < FEW_PICTURES:

@@ -16,6 +16,7 @@ from spikeloom.data.scaling import IDENTITY, Scaling
 from spikeloom.data.schema import Expected, Schema
 from spikeloom.design.description import Description
 from spikeloom.design.design import Design, room_for_inputs
+from spikeloom.layers.packets import to_nibbles
 from spikeloom.runs.metrics import History
 from spikeloom.runs.settings import NameOrPath
 from spikeloom.runs.task import Activity
@@ -115,11 +116,13 @@ class ImagesTask(ClassifyingTask[ImagesSettings]):
 
     def spikes(self, batch: np.ndarray) -> np.ndarray:
         rule = self.model.rule
-        steps = np.arange(rule.network.steps + 1, dtype=np.int16).reshape(-1, 1, 1, 1)
-        so_far = (batch.reshape(-1, 1, *rule.network.shape) * steps + 128) >> 8
-        if rule.recipe.code == "burst":
-            return so_far[:, -1:] >= steps[:0:-1]
-        return so_far[:, 1:] > so_far[:, :-1]
+        steps = np.arange(rule.input_steps + 1, dtype=np.int16).reshape(-1, 1, 1, 1)
+        levels, phase = (17 * to_nibbles(batch), 136) if rule.recipe.nibbles else (batch, 128)
+        so_far = (levels.reshape(-1, 1, *rule.network.shape) * steps + phase) >> 8
+        spikes = (
+            so_far[:, -1:] >= steps[:0:-1] if rule.recipe.code == "burst" else so_far[:, 1:] > so_far[:, :-1]
+        )
+        return spikes.repeat(rule.network.steps // rule.input_steps, axis=1)
 
     def refuse_if_too_large(self) -> None:
         try:

@@ -1,15 +1,15 @@
-"""The registers that are not the DMA's: identity, clock, soft reset, route and the way into the FIFOs."""
+"""The registers that are not the DMA's: identity, clock, soft reset, route, window and the FIFOs."""
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from spikeloom_fw import registers as reg
 
 from .axi_lite import answer_reads, flags, is_written
-from .signatures import FIFO_COUNT, REGISTER_BUS, WORDS
+from .signatures import BOUNDS, FIFO_COUNT, REGISTER_BUS, WORDS
 
 
 class Control(wiring.Component):
@@ -17,6 +17,7 @@ class Control(wiring.Component):
     resetting: In(1)
     reset_request: Out(1)
     route: Out(1)
+    bounds: Out(BOUNDS)
     send: Out(WORDS)
     room: In(FIFO_COUNT)
     receive: In(WORDS)
@@ -37,6 +38,13 @@ class Control(wiring.Component):
         m.d.comb += self.reset_request.eq(is_written(bus, reg.RESET) & bus.write_data[0])
         with m.If(is_written(bus, reg.ROUTE)):
             m.d.sync += self.route.eq(bus.write_data[0])
+        low, high = self.bounds.start[:26], self.bounds.start[26:]
+        with m.If(is_written(bus, reg.MEMORY_ADDRESS)):
+            m.d.sync += low.eq(bus.write_data[6:])
+        with m.If(is_written(bus, reg.MEMORY_ADDRESS_HIGH)):
+            m.d.sync += high.eq(bus.write_data)
+        with m.If(is_written(bus, reg.MEMORY_WORDS)):
+            m.d.sync += self.bounds.words.eq(bus.write_data)
 
         m.d.comb += [
             send.valid.eq(is_written(bus, reg.FIFO_SEND) | is_written(bus, reg.FIFO_SEND_LAST)),
@@ -63,6 +71,9 @@ class Control(wiring.Component):
                 reg.CLOCK_COUNT: clock_count,
                 reg.CLOCK_KHZ: self.clock_khz,
                 reg.ROUTE: self.route,
+                reg.MEMORY_ADDRESS: Cat(Const(0, 6), low),
+                reg.MEMORY_ADDRESS_HIGH: high,
+                reg.MEMORY_WORDS: self.bounds.words,
                 reg.FIFO_STATUS: fifo_status,
                 reg.FIFO_RECEIVE: Mux(receive.valid, receive.p.data, 0),
             },

@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from spikeloom_fw import registers as reg
 
+from .arbiter import share_reads, share_writes
 from .axi_lite import AxiLiteBridge
 from .control import Control
 from .dma_channel import DmaChannel
@@ -17,13 +18,15 @@ from .dma_reader import DmaReader
 from .dma_writer import DmaWriter
 from .fifos import ReceiveFifo, SendFifo
 from .signatures import AXI_LITE, AXI_READ, AXI_WRITE
+from .window import Window
 
 
 class Shell(wiring.Component):
     """
-    registers -> Control ---+                                    +--> Control -> registers
-                            +-> SendFifo -> engine -> ReceiveFifo +
-    memory -> DmaReader ----+                                    +--> DmaWriter -> memory
+    registers -> Control ---+                                              +--> Control -> registers
+                            +-> SendFifo -> engine -> Window -> ReceiveFifo +
+    memory -> DmaReader ----+       ^                  | ^                 +--> DmaWriter -> memory
+                                    +---- fetched -----+ +--> memory
     """
 
     registers: In(AXI_LITE)
@@ -42,6 +45,7 @@ class Shell(wiring.Component):
         m.submodules.bridge = bridge = AxiLiteBridge()
         m.submodules.reader = reader = DmaReader()
         m.submodules.writer = writer = DmaWriter()
+        m.submodules.window = window = Window()
         m.submodules.control = control = soft(Control(self.identity, self.clock_khz))
         m.submodules.send_channel = send_channel = soft(DmaChannel(reg.DMA_SEND))
         m.submodules.receive_channel = receive_channel = soft(DmaChannel(reg.DMA_RECEIVE))
@@ -50,12 +54,14 @@ class Shell(wiring.Component):
         m.submodules.engine = engine = soft(self.engine)
 
         connect(m, flipped(self.registers), bridge.axi)
-        connect(m, reader.axi, flipped(self.memory_read))
-        connect(m, writer.axi, flipped(self.memory_write))
+        share_reads(m, [reader.axi, window.read], self.memory_read)
+        share_writes(m, [writer.axi, window.write], self.memory_write)
         connect(m, send_channel.transfer, reader.transfer)
         connect(m, receive_channel.transfer, writer.transfer)
         connect(m, send_fifo.output, engine.input)
-        connect(m, engine.output, receive_fifo.input)
+        connect(m, engine.output, window.input)
+        connect(m, window.reply, receive_fifo.input)
+        m.d.comb += [window.bounds.eq(control.bounds), window.abort.eq(resetting)]
 
         blocks = [control, send_channel, receive_channel]
         for block in blocks:
@@ -63,7 +69,8 @@ class Shell(wiring.Component):
             m.d.comb += block.resetting.eq(resetting)
         m.d.comb += bridge.bus.read_data.eq(reduce(or_, (block.bus.read_data for block in blocks)))
         requested = reduce(or_, (block.reset_request for block in blocks))
-        m.d.sync += resetting.eq(requested | (resetting & (reader.transfer.busy | writer.transfer.busy)))
+        busy = reader.transfer.busy | writer.transfer.busy | window.busy
+        m.d.sync += resetting.eq(requested | resetting & busy)
 
         def attach(source: Any, sink: Any, told_room: Any, told_reply: Any) -> None:
             connect(m, source, send_fifo.input)
@@ -78,4 +85,6 @@ class Shell(wiring.Component):
             attach(reader.output, writer.input, reader, writer)
         with m.Else():
             attach(control.send, control.receive, control, control)
+        with m.If(window.fetched_valid):  # only after the packet's end, when neither of those is sending
+            m.d.comb += [send_fifo.input.valid.eq(1), send_fifo.input.p.data.eq(window.fetched)]
         return m

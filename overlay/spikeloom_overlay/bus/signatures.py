@@ -6,12 +6,16 @@ from amaranth.lib.wiring import In, Out, Signature
 from spikeloom_fw import registers
 
 WORDS = stream.Signature(data.StructLayout({"data": 32, "last": 1}))
+TAGGED_WORDS = stream.Signature(data.StructLayout({"data": 32, "last": 1, "to": 2, "paged": 1}))
 
 OFFSET_BITS = (registers.WINDOW_BYTES - 1).bit_length()
 WORD_COUNT_BITS = registers.DMA_LENGTH_BITS - 2
 BEAT_ADDRESS_BITS = registers.DMA_ADDRESS_BITS - 3
 BURST_BEATS = 16  # the most that a Zynq-7000's AXI3 ports take
 FIFO_COUNT = range(registers.FIFO_WORDS + 1)
+
+# The memory that programs may reach: its start, in units of its alignment, and its size in words.
+BOUNDS = data.StructLayout({"start": registers.DMA_ADDRESS_BITS - 6, "words": registers.MEMORY_WORDS_BITS})
 
 SLAVE_ERROR, DECODE_ERROR = 0b10, 0b11  # AXI responses
 

@@ -10,7 +10,7 @@ from .. import isa
 from .datapath import Datapath
 from .encoder import Encoder
 from .lane import library_verilog
-from .parts import GROUP_LANES, WORD
+from .parts import GROUP_LANES, TAGGED_WORD, WORD
 from .repeater import Repeater
 from .scanner import Scanner
 from .sequencer import Sequencer
@@ -23,7 +23,7 @@ class Engine(Component):
     """Its Verilog needs `library_verilog()` beside it."""
 
     input: In(stream.Signature(WORD))
-    output: Out(stream.Signature(WORD))
+    output: Out(stream.Signature(TAGGED_WORD))
 
     def __init__(self, lanes: int) -> None:
         if lanes.bit_count() != 1 or not GROUP_LANES <= lanes <= isa.MAX_LANES:
@@ -81,9 +81,15 @@ class Engine(Component):
             datapath.issued.eq(repeater.issued),
             datapath.event.eq(repeater.event),
             streams.take.eq(repeater.take | encoder.take & streams.tick),
+            streams.hungry.eq(repeater.hungry | encoder.hungry),
+            streams.fetch.eq(repeater.fetch),
+            streams.fetch_words.eq(slot.c),
+            repeater.may_fetch.eq(streams.may_fetch),
+            repeater.owed.eq(streams.owed),
             streams.stop.eq(repeater.stop),
             streams.status.eq(repeater.status),
             streams.result.eq(datapath.output),
+            streams.result_to.eq(datapath.output_to),
             streams.result_valid.eq(datapath.output_valid),
             streams.activity.eq(datapath.activity),
         ]

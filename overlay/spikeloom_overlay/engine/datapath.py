@@ -3,6 +3,7 @@
 from typing import Any
 
 from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth.lib.data import ArrayLayout
 from amaranth.lib.wiring import Component, In, Out
 
 from .. import isa
@@ -30,6 +31,14 @@ from .parts import (
 from .repeater import EVENT
 
 ACTIVITY = ("row_reads", "row_writes", "multiplies", "spikes", "synaptic_rows", "saturated_rows")
+INCREMENTS = ArrayLayout(2, len(ACTIVITY))
+
+
+def _position(one_hot: Value) -> Value:
+    places = range(len(one_hot))
+    return Cat(
+        Cat(one_hot[n] for n in places if n >> bit & 1).any() for bit in range(places[-1].bit_length())
+    )
 
 
 class Datapath(Component):
@@ -41,7 +50,8 @@ class Datapath(Component):
     total_valid: Out(1)
     output: Out(32)
     output_valid: Out(1)
-    activity: Out(len(ACTIVITY))
+    output_to: Out(2)
+    activity: Out(INCREMENTS)
 
     def __init__(self, lanes: int) -> None:
         super().__init__()
@@ -55,10 +65,12 @@ class Datapath(Component):
 
         # Cycle 1 finds the event's index and value; cycle 2 applies them.
         event = delayed(m, self.event)
-        cell = Cat(
-            Cat(event.cell[n] for n in range(isa.WORD_CELLS) if n >> bit & 1).any() for bit in range(5)
-        )
+        even, odd = event.cell[0::2], event.cell[1::2]
+        cell = Mux(even.any(), 2 * _position(even), Cat(odd.any(), _position(odd)))
         index = delayed(m, (event.index + cell)[: isa.INDEX_BITS])
+        paired = even.any() & odd.any()
+        distance = delayed(m, Mux(paired, _position(odd) - _position(even), event.slot.i.c[1:])[:10])
+        paired = delayed(m, paired, 2)
         value = delayed(m, Mux((event.cell & event.negative).any(), -1, event.value))
         slot, real, first, last = (
             delayed(m, each) for each in (event.slot, event.real, event.first, event.last)
@@ -68,13 +80,12 @@ class Datapath(Component):
         begins = Mux(source.reduce, first, real)
         along_rows = index >> self.lanes.bit_length() - 1
         i = register(INSTRUCTION)
-        m.d.sync += [
-            i.eq(source),
-            i.row.eq(
-                source.row + Mux(source.row_step == RowStep.INDEX, index, Mux(source.row_step, along_rows, 0))
-            ),
-            i.lane.eq(source.lane + Mux(source.lane_step, index, 0)),
-        ]
+        step = Mux(source.row_step == RowStep.INDEX, index, Mux(source.row_step, along_rows, 0))
+        row, number = source.row + step, source.lane + Mux(source.lane_step, index, 0)
+        other_row = row + Cat(1, distance)
+        in_banks = [delayed(m, Mux(row[0] == bank, row, other_row)[1:11]) for bank in range(lane.BANKS)]
+        m.d.sync += [i.eq(source), i.row.eq(row), i.lane.eq(number)]
+        m.d.comb += [group.pick.eq(number) for group in groups]
         factor = delayed(m, slot.b * value[: isa.FACTOR_BITS].as_signed())
         addend = delayed(m, Mux(source.c_source == Source.EVENT, value, slot.c))
         random = Signal(32)
@@ -102,12 +113,19 @@ class Datapath(Component):
                 enables = name.startswith("to_")  # of writes, which a reset must cancel
                 m.d.comb += part[name].eq(at(cycle, signal[: len(part[name])], reset=enables))
 
-        reads_row = works & real & (i.a_is_row | (i.c_source == Source.ROW))
+        own, other = Cat(~i.row[0], i.row[0]), Cat(i.row[0], ~i.row[0])  # as sets of banks
+        a_banks = Mux(i.a_is_row, Mux(paired, 0b11, Mux(i.a, other, own)), 0)
+        c_banks = Mux(i.c_source == Source.ROW, own, Mux(i.c_source == Source.OTHER_ROW, other, 0))
+        read_banks = Mux(works & real, a_banks | c_banks, 0)
         writes_row = finishes & (i.op == Op.ROW)
-        places = {Source.REGISTER: lane.FROM_REGISTER, Source.ROW: lane.FROM_ROW, Source.SUM: lane.FROM_SUM}
-        c_from = Array(places.get(Source(each), lane.FROM_BROADCAST) for each in Source)[i.c_source]
+        is_broadcast = is_one_of(i.c_source, [Source.IMMEDIATE, Source.SCALAR, Source.EVENT])
         rounding = Mux(i.mode == Mode.RANDOM, random ^ ONE // 2, Mux(i.mode == Mode.NEAREST, ONE // 2, 0))
-        drive(control.read, ROW_READ, row=i.row, enable=reads_row)
+        for bank in range(lane.BANKS):
+            drive(control.read[bank], ROW_READ, row=in_banks[bank], enable=read_banks[bank])
+        drive(control.keep, ROW_READ + 1, a=a_banks, c=c_banks)
+        picked = Array(group.picked for group in groups)[delayed(m, i.lane)[3 : self.lanes.bit_length() - 1]]
+        picks, factor = delayed(m, real & (i.b_source == isa.LATCHED)), delayed(m, Mux(real, factor, 0))
+        m.d.comb += control.operands.b_value.eq(delayed(m, Mux(picks, picked, factor)))
         drive(
             control.operands,
             OPERANDS,
@@ -115,19 +133,20 @@ class Datapath(Component):
             a_is_row=i.a_is_row,
             b=i.b,
             b_is_register=real & (i.b_source == Source.REGISTER),
-            b_value=Mux(real, factor, 0),
             c=i.c,
-            c_from=Value.cast(c_from),
-            c_value=addend,
+            c_is_stored=is_one_of(i.c_source, [Source.REGISTER, Source.SUM]),
+            c_value=Mux(is_broadcast, addend, (i.c_source == Source.SUM).as_signed()),
         )
         drive(control, ADD - 1, rounding=rounding)
         drive(control.add, ADD, enable=works, restart=begins, when=i.when, when_not=i.when_not, minus=i.flag)
+        drive(control.add, ADD, always=i.when == 0)
         drive(
             control.write,
             WRITE,
             dest=i.dest,
             to_register=finishes & (i.op == Op.REGISTER),
             to_row=writes_row,
+            to_bank=Mux(writes_row, own, 0),
             clear=i.clear,
             saturate=i.mode < Mode.WRAP,
             low=i.mode == Mode.LOW,
@@ -135,7 +154,7 @@ class Datapath(Component):
             to_flag=finishes & (i.flag != 0),
             flag_negative=i.flag_negative,
         )
-        drive(control, ROW_WRITE, written_row=i.row)
+        drive(control, ROW_WRITE, written_row=i.row[1:], to_latch=finishes & (i.op == Op.LATCH))
 
         gathers = i.op == Op.GATHER
         source_bits = Mux(gathers | (i.op == Op.EMIT), 0, i.lane_bits)
@@ -154,6 +173,7 @@ class Datapath(Component):
             self.total_dest.eq(dest),
             self.total_valid.eq(sums),
             self.output.eq(Mux(at(TOTAL + 1, sends_scalar), at(TOTAL + 1, addend[:32]), total)),
+            self.output_to.eq(Cat(dest[0], dest[1] & at(TOTAL + 1, sends_scalar))),
             self.output_valid.eq(at(TOTAL + 1, sends_scalar | finishes & (i.op == Op.SEND), reset=True)),
         ]
         fields = (at(WRITE + 2, each) for each in (i.a[:2], i.lane, i.start, i.flag != 0))
@@ -161,7 +181,16 @@ class Datapath(Component):
 
         spike = works & real & is_one_of(i.repeat, [Repeat.PLANE, Repeat.AER])
         saturated = Cat(group.saturated for group in groups).any()
-        counted = reads_row, writes_row, works & real, spike, spike & (reads_row | writes_row), saturated
+        reads_row = read_banks.any()
+        counted = [
+            Cat(read_banks.xor(), read_banks.all()),
+            Cat(writes_row, 0),
+            *(
+                Cat(each & ~paired, each & paired)
+                for each in (works & real, spike, spike & (reads_row | writes_row))
+            ),
+            Cat(saturated, 0),
+        ]
         m.d.comb += self.activity.eq(delayed(m, Cat(counted), reset=True))
         return m
 

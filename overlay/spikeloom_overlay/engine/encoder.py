@@ -1,8 +1,8 @@
-"""The rate encoder: 32 bytes become one word of each step's plane, at one plane a cycle."""
+"""The rate encoder: 32 inputs become one word of each step's plane, at one plane a cycle."""
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.data import ArrayLayout, StructLayout
 from amaranth.lib.wiring import Component, In, Out
 
@@ -13,19 +13,22 @@ from .parts import PLANE_WRITE, SLOT, delayed, register, xorshift
 # Bit 8 of `total` is the spike. A spread code's phase carries into it; a burst's count reaches it and stays.
 SOURCE = StructLayout({"total": 9, "increment": 8})
 SOURCES = ArrayLayout(SOURCE, WORD_CELLS)
-INTAKE_CYCLES = 2  # from taking a word to having its four sources
+INTAKE_CYCLES = 2  # from taking a word to having its sources
+QUAD = 4  # the bytes of a word
 
 
 class Encoder(Component):
     """Runs beside the program. Wrap it in an enable, so that it pauses with the rest of the engine.
 
     A batch of 32 inputs has max(8, steps) phases. Its words come in the first 8, while the last batch fires.
+    With nibbles, 4 stands for 8.
     """
 
     start: In(1)
     slot: In(SLOT)
     word: In(32)
     ended: In(1)
+    hungry: Out(1)
     take: Out(1)
     busy: Out(1)
     starved: Out(1)
@@ -38,13 +41,14 @@ class Encoder(Component):
         next_word, pitch = register(len(self.planes.word)), register(len(self.planes.word))
         reading, more, intake, tail = Signal(), Signal(), Signal(), register(4)
 
-        wanted = intake & more
-        m.d.comb += self.take.eq(wanted & ~self.ended)
+        nibbles = register(1)
+        wanted, last_word = intake & more, Mux(nibbles, ENCODER_WORDS // 2, ENCODER_WORDS) - 1
+        m.d.comb += [self.hungry.eq(wanted), self.take.eq(wanted & ~self.ended)]
         with m.If(wanted):
             m.d.sync += [random.eq(xorshift(random)), self.starved.eq(self.ended)]
             m.d.sync += [words_left.eq(words_left - 1), more.eq(words_left != 1)]
         with m.If(reading):
-            m.d.sync += [phase.eq(phase + 1), intake.eq(phase < ENCODER_WORDS - 1)]
+            m.d.sync += [phase.eq(phase + 1), intake.eq(intake & (phase[:3] != last_word))]
             with m.If(phase == last_phase):
                 again = more & ~(intake & (words_left == 1))
                 m.d.sync += [phase.eq(0), reading.eq(again), intake.eq(again)]
@@ -53,32 +57,44 @@ class Encoder(Component):
         with m.Else():
             i, any_input = self.slot.i, self.start & (self.slot.size != 0)
             m.d.sync += [self.busy.eq(self.start), *(each.eq(any_input) for each in (reading, more, intake))]
+            packed = i.a & isa.NIBBLES != 0
+            words = Mux(packed, ENCODER_WORDS // 2, ENCODER_WORDS)
             m.d.sync += [
                 steps.eq(i.lane),
-                last_phase.eq(Mux(i.lane < ENCODER_WORDS, ENCODER_WORDS, i.lane) - 1),
+                nibbles.eq(packed),
+                last_phase.eq(Mux(i.lane < words, words, i.lane) - 1),
             ]
             m.d.sync += [burst.eq(i.a & isa.BURST != 0), changes.eq(i.a & isa.CHANGES != 0)]
-            m.d.sync += [words_left.eq(2 * self.slot.size), phase.eq(0), tail.eq(isa.ENCODER_CYCLES - 1)]
+            m.d.sync += [
+                words_left.eq(self.slot.size << ~packed),
+                phase.eq(0),
+                tail.eq(isa.ENCODER_CYCLES - 1),
+            ]
             m.d.sync += [random.eq(self.slot.c), next_word.eq(i.start[5:]), pitch.eq(self.slot.b[5:])]
 
-        pixels, phases = delayed(m, self.word), random ^ 0x80808080
-        arriving = [
-            _source(m, pixels.word_select(n, 8), phases.word_select(n, 8), steps, burst) for n in range(4)
-        ]
-        waiting, present = register(SOURCES.size), register(ENCODER_WORDS)
+        arriving = []
+        for n in range(GROUP_CELLS):  # a word of bytes is offered to both halves of a group
+            byte, nibble = self.word.word_select(n % QUAD, 8), self.word.word_select(n, 4)
+            draw = Mux(nibbles, Cat(Const(8, 4), random.word_select(n, 4)), random.word_select(n % QUAD, 8))
+            pixel = delayed(m, Mux(nibbles, Cat(nibble, nibble), byte))
+            arriving.append(_source(m, pixel, draw ^ 0x80, steps, burst))
+        waiting, present = register(SOURCES.size), register(WORD_CELLS // GROUP_CELLS)
         taken = delayed(m, self.take, INTAKE_CYCLES)
-        with m.If(delayed(m, intake, INTAKE_CYCLES, reset=True)):
-            m.d.sync += [
-                waiting.eq(Cat(waiting[4 * SOURCE.size :], *arriving)),
-                present.eq(Cat(present[1:], taken)),
-            ]
+        due, position = delayed(m, intake, reset=True), delayed(m, phase[:3])
+        for quad in range(ENCODER_WORDS):
+            with m.If(delayed(m, due & (position == Mux(nibbles, quad // 2, quad)), reset=True)):
+                m.d.sync += waiting.word_select(quad, QUAD * SOURCE.size).eq(
+                    Cat(arriving[quad % 2 * QUAD :][:QUAD])
+                )
+                if quad % 2:
+                    m.d.sync += present[quad // 2].eq(taken)
 
-        begins = delayed(m, intake & (phase == ENCODER_WORDS - 1), INTAKE_CYCLES + 1, reset=True)
+        begins = delayed(m, intake & (phase[:3] == last_word), INTAKE_CYCLES + 1, reset=True)
         sources, word, steps_left = register(SOURCES), register(len(next_word)), Signal(7)
         groups, previous = register(WORD_CELLS // GROUP_CELLS), register(WORD_CELLS)
         spikes = Cat(source.total[8] for source in sources)
         with m.If(begins):
-            m.d.sync += [sources.eq(waiting), groups.eq(present[1::2]), steps_left.eq(steps), previous.eq(0)]
+            m.d.sync += [sources.eq(waiting), groups.eq(present), steps_left.eq(steps), previous.eq(0)]
             m.d.sync += [word.eq(next_word), next_word.eq(next_word + 1)]
         with m.Else():
             m.d.sync += [s.total.eq(Cat(s.total[:8], s.total[8] & burst) + s.increment) for s in sources]

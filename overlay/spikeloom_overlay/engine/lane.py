@@ -1,29 +1,31 @@
 """A lane, and the group of eight that shares a copy of the control word.
 
-A lane is one block RAM, one DSP, LUT RAM for its registers, sums and flags, and no shifter.
+A lane is two halves of a block RAM, for its even and its odd rows; one DSP; LUT RAM for its registers, sums
+and flags; and no shifter.
 """
 
 from functools import cache
 from typing import Any
 
-from amaranth import Cat, ClockSignal, Const, Instance, Module, Mux, Signal, Value, signed
+from amaranth import Array, Cat, ClockSignal, Const, Instance, Module, Mux, Signal, Value, signed
 from amaranth.back import verilog
-from amaranth.lib.data import StructLayout
+from amaranth.lib.data import ArrayLayout, StructLayout
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import Component, In, Out
 
 from .. import isa
 from ..isa import FRACTION_BITS, REGISTER_BITS, ROW_BITS
-from .parts import GROUP_LANES, add_in_pairs, delayed, read_now, register
+from .parts import GROUP_LANES, add_in_pairs, block_ram, delayed, lut_ram, read_now, register
 
-FROM_BROADCAST, FROM_REGISTER, FROM_ROW, FROM_SUM = range(4)  # where c comes from
+BANKS = 2
 GROUP_TOTAL_CYCLES = GROUP_LANES.bit_length() - 1
-_REGISTER, _ROW = range(isa.REGISTERS), range(isa.ROWS)
+_REGISTER, _IN_BANK = range(isa.REGISTERS), range(isa.ROWS // BANKS)
 
 # Each part arrives in the cycle in which it is used, so together they belong to several instructions.
 CONTROL_WORD = StructLayout(
     {
-        "read": StructLayout({"row": _ROW, "enable": 1}),
+        "read": ArrayLayout(StructLayout({"row": _IN_BANK, "enable": 1}), BANKS),
+        "keep": StructLayout({"a": BANKS, "c": BANKS}),  # the banks whose rows are a, and c
         "operands": StructLayout(
             {
                 "a": _REGISTER,
@@ -32,17 +34,18 @@ CONTROL_WORD = StructLayout(
                 "b_is_register": 1,
                 "b_value": signed(isa.FACTOR_BITS),
                 "c": _REGISTER,
-                "c_from": 2,
-                "c_value": signed(REGISTER_BITS),
+                "c_is_stored": 1,
+                "c_value": signed(REGISTER_BITS),  # if stored, 0 for a register and all ones for a sum
             }
         ),
         "rounding": FRACTION_BITS,
-        "add": StructLayout({"enable": 1, "restart": 1, "when": 4, "when_not": 1, "minus": 4}),
+        "add": StructLayout({"enable": 1, "restart": 1, "when": 4, "always": 1, "when_not": 1, "minus": 4}),
         "write": StructLayout(
             {
                 "dest": _REGISTER,
                 "to_register": 1,
                 "to_row": 1,
+                "to_bank": BANKS,
                 "clear": 1,
                 "saturate": 1,
                 "low": 1,
@@ -51,7 +54,8 @@ CONTROL_WORD = StructLayout(
                 "flag_negative": 1,
             }
         ),
-        "written_row": _ROW,
+        "written_row": _IN_BANK,
+        "to_latch": 1,
         "sum": StructLayout({"dest": range(isa.SUMS), "value": signed(REGISTER_BITS)}),
     }
 )
@@ -62,18 +66,18 @@ class Lane(Component):
     chosen: In(1)  # by its number, at the addition
     takes_sum: In(1)
     y: Out(signed(REGISTER_BITS))  # 0 unless enabled
+    latch: Out(isa.FACTOR_BITS)
     plus: Out(1)
     minus: Out(1)
     saturated: Out(1)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.rows = rows = Memory(
-            shape=signed(ROW_BITS), depth=isa.ROWS, init=[], attrs={"no_rw_check": 1}
-        )
-        m.submodules.registers = registers = Memory(shape=signed(REGISTER_BITS), depth=isa.REGISTERS, init=[])
-        m.submodules.sums = sums = Memory(shape=signed(REGISTER_BITS), depth=isa.SUMS, init=[])
-        m.submodules.flags = flags = Memory(shape=1, depth=isa.FLAGS, init=[1])
+        m.submodules.even = even = block_ram(signed(ROW_BITS), len(_IN_BANK))
+        m.submodules.odd = odd = block_ram(signed(ROW_BITS), len(_IN_BANK))
+        m.submodules.registers = registers = lut_ram(signed(REGISTER_BITS), isa.REGISTERS)
+        m.submodules.sums = sums = lut_ram(signed(REGISTER_BITS), isa.SUMS)
+        m.submodules.flags = flags = lut_ram(1, isa.FLAGS)
         control, operands, add, write = (
             self.control,
             self.control.operands,
@@ -81,32 +85,37 @@ class Lane(Component):
             self.control.write,
         )
 
-        row_port = rows.read_port()
-        m.d.comb += [row_port.addr.eq(control.read.row), row_port.en.eq(control.read.enable)]
-        row = delayed(m, row_port.data)
-        a = Mux(operands.a_is_row, row, read_now(m, registers, operands.a))
+        # A flip-flop's reset zeroes a row for free, where choosing between the banks would take a LUT a bit.
+        a_rows, c_rows = [], []
+        for number, bank in enumerate((even, odd)):
+            port = bank.read_port()
+            m.d.comb += [port.addr.eq(control.read[number].row), port.en.eq(control.read[number].enable)]
+            a_rows.append(delayed(m, Mux(control.keep.a[number], port.data, 0)))
+            c_rows.append(delayed(m, Mux(control.keep.c[number], port.data, 0)))
+        a = Mux(operands.a_is_row, a_rows[0], read_now(m, registers, operands.a)) + a_rows[1]
         b_register = read_now(m, registers, operands.b)[: isa.FACTOR_BITS].as_signed()
         b = Mux(operands.b_is_register, b_register, operands.b_value)
-        c = Mux(
-            operands.c_from[1],
-            Mux(operands.c_from[0], read_now(m, sums, operands.c), row),
-            Mux(operands.c_from[0], read_now(m, registers, operands.c), operands.c_value),
-        )
+        stored = read_now(m, sums, operands.c) & operands.c_value
+        stored |= read_now(m, registers, operands.c) & ~operands.c_value
+        c = Mux(operands.c_is_stored, stored, operands.c_value | c_rows[0] | c_rows[1])
 
-        # Written as the DSP48 has it: registers on A, B, C, the product and the accumulator.
+        # Written as the DSP48 has it: registers on A + D, B, C, the product and the accumulator.
         product = delayed(m, delayed(m, a) * delayed(m, b))
         start = delayed(m, Cat(control.rounding, delayed(m, c)).as_signed())
         accumulator = register(signed(isa.ACCUMULATOR_BITS))
         with m.If(add.enable):
             m.d.sync += accumulator.eq(Mux(add.restart, start, accumulator) + product)
-        enabled = delayed(m, (read_now(m, flags, add.when) ^ add.when_not) & self.chosen)
+        enabled = delayed(m, ((read_now(m, flags, add.when) | add.always) ^ add.when_not) & self.chosen)
 
         y, overflow = _saturate(m, accumulator, enabled, write)
         writes = enabled | write.clear
         held = delayed(m, y)
         _write(m, registers, write.dest, y, write.to_register & writes)
         _write(m, flags, write.flag, enabled & (y[-1] == write.flag_negative), write.to_flag)
-        _write(m, rows, control.written_row, held, delayed(m, write.to_row & writes))
+        for number, bank in enumerate((even, odd)):
+            _write(m, bank, control.written_row, held, delayed(m, write.to_bank[number] & writes))
+        with m.If(control.to_latch):
+            m.d.sync += self.latch.eq(held)
         _write(m, sums, control.sum.dest, control.sum.value, self.takes_sum)
         m.d.comb += [
             self.y.eq(held),
@@ -140,11 +149,13 @@ def _write(m: Module, memory: Memory, address: Value, data: Value, enable: Value
 
 
 class Group(Component):
-    """Its inputs come a cycle early. Its flags and `saturated` leave a cycle late, and its total three."""
+    """Its inputs come a cycle early. Its total leaves three cycles late, and its other outputs one."""
 
     control: In(CONTROL_WORD)
     chosen: In(GROUP_LANES)
     takes_sum: In(GROUP_LANES)
+    pick: In(range(GROUP_LANES))
+    picked: Out(isa.FACTOR_BITS)  # the latch of that lane
     total: Out(signed(REGISTER_BITS + GROUP_TOTAL_CYCLES))
     plus: Out(GROUP_LANES)
     minus: Out(GROUP_LANES)
@@ -164,6 +175,7 @@ class Group(Component):
             ]
         m.d.comb += [
             self.total.eq(add_in_pairs(m, [lane.y for lane in lanes], GROUP_TOTAL_CYCLES)),
+            self.picked.eq(delayed(m, Array(lane.latch for lane in lanes)[delayed(m, self.pick)])),
             self.plus.eq(delayed(m, Cat(lane.plus for lane in lanes))),
             self.minus.eq(delayed(m, Cat(lane.minus for lane in lanes))),
             self.saturated.eq(delayed(m, Cat(lane.saturated for lane in lanes).any())),

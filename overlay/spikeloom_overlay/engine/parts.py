@@ -26,6 +26,7 @@ TOTAL = 17  # leaves the sum tree
 SUM_WRITE = 19
 
 WORD = StructLayout({"data": 32, "last": 1})
+TAGGED_WORD = StructLayout({"data": 32, "last": 1, "to": 2, "paged": 1})  # `to` is one of packets.TO_*
 INSTRUCTION = StructLayout(
     {name: signed(about["bits"]) if about["signed"] else about["bits"] for name, about in isa.FIELDS.items()}
 )
@@ -44,6 +45,16 @@ PLANE_WRITE = StructLayout(
 def register(shape: Any, name: str | None = None) -> Any:
     """Data needs no reset, and without one a chain of registers becomes a shift-register LUT."""
     return Signal(shape, name=name, reset_less=True, src_loc_at=1)
+
+
+def block_ram(shape: Any, depth: int) -> Memory:
+    """No address is read in the cycle in which it is written, or else the word read is not used."""
+    return Memory(shape=shape, depth=depth, init=[], attrs={"ram_style": "block", "no_rw_check": 1})
+
+
+def lut_ram(shape: Any, depth: int) -> Memory:
+    """For `read_now`. Nothing may rely on what it holds at first, since some tools drop that."""
+    return Memory(shape=shape, depth=depth, init=[], attrs={"ram_style": "distributed"})
 
 
 def delayed(m: Module, value: Any, cycles: int = 1, *, reset: bool = False) -> Any:

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import Component, In, Out
 from spikeloom_fw import packets
 
 from .. import isa
-from ..isa import WORD_CELLS, Op, Repeat
+from ..isa import WORD_CELLS, Op, Repeat, RowStep, Source
 from .parts import SLOT, at_least, is_one_of, register
 
 EVENT = StructLayout(
@@ -18,8 +18,8 @@ EVENT = StructLayout(
         "real": 1,  # not an empty word, a mark or a loop of no events
         "first": 1,
         "last": 1,
-        "index": isa.INDEX_BITS,  # plus the number of the one bit in `cell`
-        "cell": WORD_CELLS,
+        "index": isa.INDEX_BITS,  # plus the number of the bit in `cell`
+        "cell": WORD_CELLS,  # one bit; or an even and an odd one, whose rows are added together
         "negative": WORD_CELLS,
         "value": signed(isa.REGISTER_BITS),
     }
@@ -41,7 +41,11 @@ class Repeater(Component):
 
     word: In(32)
     ended: In(1)  # the packet has no more words
+    may_fetch: In(1)
+    owed: In(isa.FETCH_BITS)  # words fetched and not yet taken
+    hungry: Out(1)  # this cycle's work needs a word
     take: Out(1)
+    fetch: Out(1)
     encodes: Out(1)
     encoder_busy: In(1)
     encoder_starved: In(1)
@@ -66,18 +70,34 @@ class Repeater(Component):
         )
 
         mark, address = self.word[31], self.word[: packets.AER_VALUE_SHIFT]
-        step = self.tick & ~(awaits & self.encoder_busy)
+        pairs, inputs, fetches, stores = register(1), Signal(), Signal(), Signal()
+        settling, fetching, storing = register(range(isa.WINDOW_CYCLES)), Signal(), Signal()
+        step = self.tick & ~(awaits & self.encoder_busy | inputs & fetching | fetches & storing)
+        ahead = self.owed + slot.c[: isa.FETCH_BITS]
+        greedy = fetches & (~self.may_fetch | slot.c[isa.FETCH_BITS :].any() | ahead[isa.FETCH_BITS])
         short = awaits & self.encoder_starved | reads & self.ended
         stray = aer & ~mark & (address >= slot.size)
         m.d.comb += [
             self.advance.eq(step & (final | aer & mark)),
             self.take.eq(step & reads & ~self.ended),
-            self.encodes.eq(valid & (slot.i.op == Op.ENCODE) & ~self.encoder_starved),
-            self.stop.eq(step & (short | stray | halts)),
-            self.issued.eq(step & valid & ~short & ~stray),
+            self.encodes.eq(valid & (slot.i.op == Op.ENCODE) & ~self.encoder_starved & ~fetching),
+            self.hungry.eq(reads & ~fetching),
+            self.fetch.eq(step & fetches & ~short & ~greedy),
+            self.stop.eq(step & (short | stray | greedy | halts)),
+            self.issued.eq(step & valid & ~short & ~stray & ~greedy),
         ]
+        # The window is given a fixed time, so that the cycles are the same whatever the memory does.
+        with m.If(step & (fetches | stores)):
+            m.d.sync += settling.eq(isa.WINDOW_CYCLES - 1)
+            m.d.sync += [fetching.eq(fetching | fetches), storing.eq(storing | stores)]
+        with m.Elif(self.tick):
+            m.d.sync += settling.eq(settling - 1)
+            with m.If(settling == 1):
+                m.d.sync += [fetching.eq(0), storing.eq(0)]
         with m.If(short):
             m.d.comb += self.status.eq(packets.SHORT_PACKET)
+        with m.Elif(fetches):
+            m.d.comb += self.status.eq(packets.BAD_FETCH)
         with m.Elif(aer):
             m.d.comb += self.status.eq(packets.BAD_ADDRESS)
         with m.Elif(slot.i.op != Op.HALT):
@@ -85,20 +105,29 @@ class Repeater(Component):
         with m.Elif(~self.ended):
             m.d.comb += self.status.eq(packets.LONG_PACKET)
 
-        lowest = _lowest(pending)
+        of_each_bank = Cat(
+            bit for both in zip(_lowest(pending[0::2]), _lowest(pending[1::2]), strict=True) for bit in both
+        )
+        lowest = Mux(pairs, of_each_bank, _lowest(pending))
         with m.If(self.advance):
             i, size = self.slot_in.i, self.slot_in.size
             counted, plane = is_one_of(i.repeat, [Repeat.RANGE, Repeat.WORDS]), i.repeat == Repeat.PLANE
-            is_aer, ends = self.valid_in & (i.repeat == Repeat.AER), (i.op == Op.INVALID) | (i.op >= Op.HALT)
+            is_aer, ends = self.valid_in & (i.repeat == Repeat.AER), (i.op == Op.INVALID) | (i.op == Op.HALT)
             takes = (i.op == Op.READ) | is_aer | (i.repeat == Repeat.WORDS) & (size != 0)
-            shares = is_one_of(i.op, [Op.READ, Op.EMIT, Op.ENCODE]) | (i.repeat >= Repeat.WORDS) | ends
-            several = Mux(plane, at_least(self.spiking, 2)[2], counted & size[1:].any() | is_aer)
+            is_fetch = (i.op == Op.WRITE) & (i.dest[:2] == packets.TO_FETCH)
+            is_store = Mux(i.op == Op.SEND, i.dest[0], (i.op == Op.WRITE) & (i.dest[:2] == packets.TO_WINDOW))
+            is_input = is_one_of(i.op, [Op.READ, Op.ENCODE]) | (i.repeat >= Repeat.WORDS)
+            shares = is_input | is_fetch | (i.op == Op.EMIT) | ends
+            adds_rows = i.reduce & i.a_is_row & (i.row_step == RowStep.INDEX) & (i.b_source <= Source.SCALAR)
+            in_pairs = adds_rows & ~(self.spiking & self.negative).any()
+            several = Mux(plane, _lasts(self.spiking, in_pairs, 2), counted & size[1:].any() | is_aer)
             m.d.sync += [
                 valid.eq(self.valid_in),
                 slot.eq(self.slot_in),
                 first.eq(self.first),
                 last.eq(self.last),
                 scans.eq(plane),
+                pairs.eq(in_pairs),
                 pending.eq(self.spiking),
                 negative.eq(self.negative),
                 index.eq(Mux(plane, self.index, 0)),
@@ -107,12 +136,15 @@ class Repeater(Component):
                 final.eq(~(self.valid_in & several)),
                 awaits.eq(self.valid_in & shares),
                 reads.eq(self.valid_in & takes),
+                inputs.eq(self.valid_in & is_input),
+                fetches.eq(self.valid_in & is_fetch),
+                stores.eq(self.valid_in & is_store),
                 aer.eq(is_aer),
                 halts.eq(self.valid_in & ends),
             ]
         with m.Elif(step):
             m.d.sync += [first.eq(0), pending.eq(pending & ~lowest), remaining.eq(remaining - 1)]
-            m.d.sync += final.eq(Mux(scans, ~at_least(pending, 3)[3], ~aer & (remaining == 2)))
+            m.d.sync += final.eq(Mux(scans, ~_lasts(pending, pairs, 3), ~aer & (remaining == 2)))
             with m.If(~scans):
                 m.d.sync += index.eq(index + 1)
 
@@ -132,6 +164,13 @@ class Repeater(Component):
             self.event.value.eq(Mux(reads, value, 1)),
         ]
         return m
+
+
+def _lasts(cells: Value, in_pairs: Value, cycles: int) -> Value:
+    """Whether a word's spikes take at least so many cycles."""
+    even, odd = at_least(cells[0::2], cycles), at_least(cells[1::2], cycles)
+    together = Cat(even[n] & odd[cycles - n] for n in range(1, cycles)).any()
+    return even[cycles] | odd[cycles] | together & ~in_pairs
 
 
 def _lowest(bits: Value) -> Value:

@@ -3,12 +3,11 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import Component, In, Out
 
 from .. import isa
 from ..isa import GROUP_CELLS, WORD_CELLS, Repeat
-from .parts import PLANE_WRITE, SLOT, register
+from .parts import PLANE_WRITE, SLOT, block_ram, register
 
 CELL_BITS = WORD_CELLS.bit_length() - 1
 
@@ -33,9 +32,7 @@ class Scanner(Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.planes = planes = Memory(
-            shape=2 * WORD_CELLS, depth=isa.PLANE_CELLS // WORD_CELLS, init=[], attrs={"no_rw_check": 1}
-        )
+        m.submodules.planes = planes = block_ram(2 * WORD_CELLS, isa.PLANE_CELLS // WORD_CELLS)
         read, write = planes.read_port(), planes.write_port(granularity=2 * GROUP_CELLS)
         groups = range(WORD_CELLS // GROUP_CELLS)
         halves = self.write.spiking, self.write.negative

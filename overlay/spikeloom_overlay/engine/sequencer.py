@@ -3,12 +3,11 @@
 from typing import Any
 
 from amaranth import Module, Mux, Signal, Value
-from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import Component, In, Out
 
 from .. import isa
 from ..isa import Condition, Function, Op, Source
-from .parts import INSTRUCTION, SLOT, read_now, register, xorshift
+from .parts import INSTRUCTION, SLOT, block_ram, lut_ram, read_now, register, xorshift
 
 
 class Sequencer(Component):
@@ -23,10 +22,8 @@ class Sequencer(Component):
 
     def __init__(self) -> None:
         super().__init__()
-        self.program = Memory(shape=INSTRUCTION, depth=isa.PROGRAM_SIZE, init=[], attrs={"no_rw_check": 1})
-        self.scalars = Memory(shape=32, depth=isa.SCALARS, init=[])
-        self.sums = Memory(shape=32, depth=isa.SUMS, init=[])
-        self.inputs = Memory(shape=32, depth=isa.INPUTS, init=[])
+        self.program = block_ram(INSTRUCTION, isa.PROGRAM_SIZE)
+        self.scalars, self.sums, self.inputs = (lut_ram(32, n) for n in (isa.SCALARS, isa.SUMS, isa.INPUTS))
         self.program_port, self.sum_port = self.program.write_port(), self.sums.write_port()
         self.input_port = self.inputs.write_port()
 
@@ -75,7 +72,7 @@ class Sequencer(Component):
         ]
         less = b.as_signed() < c.as_signed()
         holds = Mux(i.a & Condition.LESS, less, b == c) ^ i.a[0]
-        ends = (i.op == Op.INVALID) | (i.op >= Op.HALT)
+        ends = (i.op == Op.INVALID) | (i.op == Op.HALT)
         with m.If(self.advance):
             m.d.sync += [
                 *operands,
@@ -99,8 +96,8 @@ class Sequencer(Component):
             Function.LESS: less,
         }
         held = {function: register(min(32, len(value)), "result") for function, value in results.items()}
-        logic, function, write = register(32), register(5), self.scalars.write_port()
-        writing, dest = Signal(), register(5)
+        logic, function, write = Signal(32), Signal(5, init=Function.AND), self.scalars.write_port()
+        writing, dest = Signal(init=1), Signal(5)  # in reset, it writes 0 to scalar 0
         with m.If(self.advance):
             m.d.sync += [held[each].eq(value) for each, value in results.items()]
             m.d.sync += [writing.eq(self.valid & (i.op == Op.SCALAR) & (i.dest != 0)), dest.eq(i.dest)]

@@ -7,9 +7,7 @@ from ctypes import c_char_p, c_int, c_int64, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
-# Cycles from a request to its first data, or from the last data to its acknowledgement. An assumption:
-# 400 ns at 100 MHz. The DMA's rate is the same up to several times this.
-MEMORY_LATENCY = 40
+from ..isa import MEMORY_LATENCY
 
 _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "open": (c_void_p, [c_int64, c_int, c_char_p]),
@@ -25,7 +23,10 @@ _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
 
 
 class SimulatedBoard:
-    """Time passes only inside `read`, `write` and `run`. A `stall_seed` makes the DRAM pause at random."""
+    """Time passes only inside `read`, `write` and `run`. A `stall_seed` makes the DRAM pause at random.
+
+    `latency` is the cycles from a request to its first data, or from the last data to its acknowledgement.
+    """
 
     def __init__(
         self,
@@ -70,9 +71,14 @@ class SimulatedBoard:
     def map(self, address: int, size: int) -> bytearray:
         """Put DRAM at an address, in place of any that starts there. Elsewhere is a decode error."""
         memory = bytearray(size + -size % 8)
-        self._regions[address] = (ctypes.c_char * len(memory)).from_buffer(memory)
-        self._library.board_map(self._board, address, self._regions[address], len(memory))
+        self.share(address, memory)
         return memory
+
+    def share(self, address: int, memory: Any) -> None:
+        """Let a buffer be the DRAM at an address. The bus is 8 bytes wide, so 4 more may be read."""
+        size = memoryview(memory).nbytes
+        self._regions[address] = (ctypes.c_char * size).from_buffer(memory)
+        self._library.board_map(self._board, address, self._regions[address], size + -size % 8)
 
     def unmap(self, address: int) -> None:
         self._library.board_unmap(self._board, address)

@@ -47,6 +47,8 @@ struct Burst {
     int beats;
     uint64_t due;  // the cycle from which it is answered
     int response;
+    int id;
+    int step;  // bytes a beat
 };
 
 struct Region {
@@ -89,16 +91,17 @@ struct Board {
     ~Board() { Verilated::threadContextp(&context); }
 
     uint8_t* locate(uint64_t address) {
+        address -= address % BEAT_BYTES;
         auto above = regions.upper_bound(address);
         if (above == regions.begin()) return nullptr;
         const auto& [start, region] = *--above;
         return address + BEAT_BYTES <= start + region.size ? region.bytes + (address - start) : nullptr;
     }
 
-    Burst accept(uint64_t address, int beats) {
+    Burst accept(uint64_t address, int beats, int id, int size) {
         if (beats > MAX_BEATS) violation = "a burst has more than 16 beats";
-        if (address % PAGE_BYTES + beats * BEAT_BYTES > PAGE_BYTES) violation = "a burst crosses 4 KiB";
-        return {address, beats, cycles + latency, OKAY};
+        if (address % PAGE_BYTES + (beats << size) > PAGE_BYTES) violation = "a burst crosses 4 KiB";
+        return {address, beats, cycles + latency, OKAY, id, 1 << size};
     }
 
     void store_beat() {
@@ -107,7 +110,7 @@ struct Board {
         if (!target) burst.response = DECODE_ERROR;
         for (int i = 0; target && i < BEAT_BYTES; i++)
             if (top.m_axi_wstrb >> i & 1) target[i] = top.m_axi_wdata >> 8 * i;
-        burst.address += BEAT_BYTES;
+        burst.address += burst.step;
         if (top.m_axi_wlast != (--burst.beats == 0)) violation = "WLAST is misplaced";
         if (burst.beats) return;
         burst.due = cycles + latency;
@@ -126,10 +129,12 @@ struct Board {
             if (source) std::memcpy(&top.m_axi_rdata, source, BEAT_BYTES);
             top.m_axi_rresp = source ? OKAY : DECODE_ERROR;
             top.m_axi_rlast = reads.front().beats == 1;
+            top.m_axi_rid = reads.front().id;
             top.m_axi_rvalid = 1;
         }
         if (b.open() && !top.m_axi_bvalid && is_due(acknowledgements)) {
             top.m_axi_bresp = acknowledgements.front().response;
+            top.m_axi_bid = acknowledgements.front().id;
             top.m_axi_bvalid = 1;
         }
     }
@@ -146,8 +151,10 @@ struct Board {
         offer();
         set_clock(0);
         if (top.m_axi_wvalid && top.m_axi_wready) store_beat();
-        if (top.m_axi_arvalid && top.m_axi_arready) reads.push_back(accept(top.m_axi_araddr, top.m_axi_arlen + 1));
-        if (top.m_axi_awvalid && top.m_axi_awready) writes.push_back(accept(top.m_axi_awaddr, top.m_axi_awlen + 1));
+        if (top.m_axi_arvalid && top.m_axi_arready)
+            reads.push_back(accept(top.m_axi_araddr, top.m_axi_arlen + 1, top.m_axi_arid, top.m_axi_arsize));
+        if (top.m_axi_awvalid && top.m_axi_awready)
+            writes.push_back(accept(top.m_axi_awaddr, top.m_axi_awlen + 1, top.m_axi_awid, top.m_axi_awsize));
         const bool beat_taken = top.m_axi_rvalid && top.m_axi_rready;
         const bool acknowledged = top.m_axi_bvalid && top.m_axi_bready;
         const bool read_address_taken = top.s_axi_arready;
@@ -160,7 +167,7 @@ struct Board {
         if (write_data_taken) top.s_axi_wvalid = 0;
         if (beat_taken) {
             top.m_axi_rvalid = 0;
-            reads.front().address += BEAT_BYTES;
+            reads.front().address += reads.front().step;
             if (--reads.front().beats == 0) reads.pop_front();
         }
         if (acknowledged) {

@@ -1,4 +1,4 @@
-"""The shipped Verilog under Verilator, with the twin's two calls. Packets go through its buses."""
+"""The shipped Verilog under Verilator, with the twin's three calls. Packets go through its buses."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from spikeloom_fw.ports.pynq import FIFO_EXCHANGE_WORDS
 from .board import SimulatedBoard
 from .verilator import library, shipped_verilog
 
-PACKET_ADDRESS, REPLY_ADDRESS = 0x1000_0000, 0x2000_0000
+PACKET_ADDRESS, REPLY_ADDRESS, WINDOW_ADDRESS = 0x1000_0000, 0x2000_0000, 0x3000_0FC0
 SHORTEST_POLL, LONGEST_POLL = 16, 1024  # cycles
 
 # `max_cycles` bounds the engine. The buses get this much more, enough for a memory that stalls at random.
@@ -35,6 +35,12 @@ class Rtl(SimulatedBoard):
         while self.read(reg.RESET):
             if self.cycles > deadline:
                 raise TimeoutError("the soft reset did not finish")
+
+    def open_window(self, words: np.ndarray) -> None:
+        """Let programs read and write these uint32 words, until a reset."""
+        self.share(WINDOW_ADDRESS, words)
+        self.write(reg.MEMORY_ADDRESS, WINDOW_ADDRESS)
+        self.write(reg.MEMORY_WORDS, len(words))
 
     def exchange(self, packet: np.ndarray, reply: np.ndarray, max_cycles: int) -> int:
         """Send a packet and return how many words of `reply` were written, the status included.

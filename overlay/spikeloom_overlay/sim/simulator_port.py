@@ -1,4 +1,4 @@
-"""The firmware's port to a simulator: anything with the twin's `exchange` and `reset`."""
+"""The firmware's port to a simulator: anything with the twin's `exchange`, `open_window` and `reset`."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ class SimulatorPort(Port):
     """Hands packets to the simulator where they lie."""
 
     memory_bytes = 512 << 20
+    has_window = True
 
     def __init__(self, simulator: Any, lanes: int) -> None:
         self.simulator, self.lanes = simulator, lanes
@@ -30,6 +31,9 @@ class SimulatorPort(Port):
         except OverflowError:
             raise ReplyOverflowError(f"The reply is longer than the {room - 1} words expected.") from None
         return self._reply_bytes[: 4 * count]
+
+    def open_window(self, offset: int, size: int) -> None:
+        self.simulator.open_window(np.frombuffer(self.store_part(offset, size), _WORD))
 
     def reset(self) -> None:
         self.simulator.reset()

@@ -8,14 +8,16 @@ import pynq
 import pytest
 
 from spikeloom_fw import registers
+from spikeloom_fw.driver import Driver
 from spikeloom_fw.errors import DeadlineError, FirmwareError, ReplyOverflowError
-from spikeloom_fw.packets import BAD_COMMAND, STATUS, engine_id
+from spikeloom_fw.packets import BAD_COMMAND, STATUS, TO_POINTER, TO_WINDOW, engine_id
 from spikeloom_fw.ports.pynq import PACKET_BYTES
 
 from .device import SimulatedDevice, SimulatedPynqPort
 from .files import handoff, write_overlay
 
 ECHO, HANG = os.environ["ECHO_LIBRARY"], int(os.environ["ECHO_HANG"])
+DIVERT = int(os.environ["ECHO_DIVERT"])
 ARCHS = ["armv7l", "aarch64"] if pynq.__version__.startswith("3.") else ["aarch64"]
 CYCLES = 10**6
 
@@ -63,6 +65,19 @@ def test_a_stored_block_takes_one_transfer_and_no_flush_whatever_its_length(devi
         assert bytes(port.exchange_stored(offset, 4 * count, count, CYCLES)) == words(count)
         work.append(dict(device.work))
     assert work[0] == work[1] == {"transfers": 1, "writes": 8}
+
+
+def test_the_engine_and_the_cpu_see_each_others_words_in_the_window(device, bit):
+    driver = Driver(SimulatedPynqPort(bit))
+    driver.reserve_window(400)
+    driver.write_window(0, memoryview(words(100)))
+    stores = np.array([DIVERT + TO_POINTER, 7, DIVERT + TO_WINDOW, 1, 2, DIVERT, STATUS], np.uint32)
+    driver.call_in_window(stores.data.cast("B"), 0)
+    driver.write_window(36, memoryview(words(1)))
+    stored = stores[3:5].tobytes() + words(1)
+    assert driver.read_window(0, 400) == words(100)[:28] + stored + words(100)[40:]
+    with pytest.raises(FirmwareError, match="outside its window"):
+        driver.call(stores.data.cast("B"), 0)
 
 
 def test_without_dma_it_needs_no_memory(device, bit):

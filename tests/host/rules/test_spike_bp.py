@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from spikeloom.chip import Chip
 from spikeloom.core.errors import InputError
 from spikeloom.design.fit import compile_or_refuse
-from spikeloom.layers.encoders import jitter_table
+from spikeloom.layers.encoders import jitter_table, warp_table
 from spikeloom.layers.packets import SEED_STRIDE, first_seed
 from spikeloom.link import connect
 from spikeloom.rules import Convolution, Dense, Network, Neuron, SpikeBP, parse_layers
@@ -40,19 +40,34 @@ def input_spikes(rule, sample, seed):
         return sample * 1
     grid, border = network.grid, network.layers[0].padding
     padded = np.pad(sample, [(border, border)] * 2 + [(0, 0)])
-    spikes = oracle.encode(padded.ravel(), network.steps, rule.recipe.code, seed)
+    spikes = oracle.encode(padded.ravel(), rule.input_steps, rule.recipe.code, seed, rule.recipe.nibbles)
+    spikes = spikes.repeat(network.steps // rule.input_steps, axis=0)
     move = jitter_table(grid, rule.recipe.jitter, rule.recipe.wide_jitter, rule.lanes)[
         oracle.xorshift(seed) % rule.lanes
     ]
-    spikes = oracle.shifted(spikes, move).reshape(network.steps, *padded.shape)
+    warp = warp_table(grid, rule.recipe.warp, rule.lanes)[(oracle.xorshift(seed) >> 8) % rule.lanes]
+    bands = [
+        oracle.shifted(spikes, move + side * warp).reshape(network.steps, *padded.shape)
+        for side in (-1, 0, 1)
+    ]
+    spikes, outer = bands[1], round(0.39 * len(padded))
+    spikes[:, :outer], spikes[:, len(padded) - outer :] = (
+        bands[0][:, :outer],
+        bands[2][:, len(padded) - outer :],
+    )
     return spikes[:, border : padded.shape[0] - border, border : padded.shape[1] - border]
 
 
 def rounding_noise(network, name):
-    """The deviation of a lower convolution's leak, which adds a rounded product for each synapse above."""
+    """The deviation of a lower convolution's leak, which adds a rounded product for each synapse above.
+
+    In a first convolution's weights, the up to 8 positions of a block round by the same draw.
+    """
+    if name == "hidden1.weights" and network.layers[0].kernel:
+        return (np.prod(network.shapes[1][:2]) * network.steps * 0.3 * 8 / 12) ** 0.5 / 2
     for n, upper in enumerate(network.layers[1:], 1):
         if name == f"hidden{n}.leaks" and network.layers[n - 1].kernel:
-            products = np.prod(network.shapes[n][:2]) * upper.channels * max(upper.kernel, 1) ** 2
+            products = np.prod(network.shapes[n][:2]) * max(upper.channels, 1) * max(upper.kernel, 1) ** 2
             return 2 ** -QUICK["first_shift"] * 4 * (products / 12) ** 0.5
     return 0
 
@@ -107,6 +122,18 @@ CASES = {
     ),
     "more classes than lanes": (network_of("20-12", classes=19, steps=3), PAPER, 8),
     "32 steps": (network_of("40-30", steps=32), TUNED, 128),
+    "nibbles, held": (network_of("150", (9, 9, 1), steps=6), {"nibbles": True, "input_steps": 4}, 128),
+    "nibbles, spread and held": (
+        network_of("8c3p1-20", (7, 9, 3), steps=12),
+        PAPER | {"nibbles": True, "input_steps": 4},
+        32,
+    ),
+    "warped": (network_of("256", (28, 28, 1), steps=8), {"warp": 1, "input_steps": 2}, 128),
+    "warped, in loops": (network_of("50", (5, 7, 3), steps=12), PAPER | {"warp": 1}, 8),
+    "ragged blocks": (network_of("16c3s1-9c3s2p1", (9, 13, 2)), TUNED, 128),
+    "max pooling": (network_of("16c5-max2-32c3-30", (16, 16, 1)), TUNED, 128),
+    "average pooling, last": (network_of("12c3-avg2", steps=8), PAPER, 128),
+    "wide, overlapping pools": (network_of("20c3-max3s2-avg2-9", (11, 11, 1)), PAPER, 8),
     "events": (network_of("8c3s2-150", (9, 9, 2), events=True), TUNED, 128),
 }
 

@@ -2,6 +2,7 @@
 
 import logging
 import random
+import struct
 
 import cocotb
 from cocotb.clock import Clock
@@ -9,6 +10,8 @@ from cocotb.triggers import ClockCycles, RisingEdge, gather
 from cocotbext.axi import AddressSpace, AxiBus, AxiLiteBus, AxiLiteMaster, AxiResp, AxiSlave, MemoryRegion
 
 from spikeloom_fw import registers as reg
+from spikeloom_fw.packets import TO_FETCH, TO_POINTER, TO_REPLY, TO_WINDOW
+from tests.overlay.bus.echo import DIVERT
 
 SOURCE, TARGET, REGION_BYTES = 0x1000_0000, 0x8_0000_0000, 0x4000
 LIMIT = {"timeout_time": 2, "timeout_unit": "ms"}
@@ -99,7 +102,7 @@ async def dma_across_a_page_under_back_pressure(dut):
 @cocotb.test(**LIMIT)
 async def every_address_answers_overlapping_reads_and_writes(dut):
     cpu, _ = await bench(dut, 2)
-    unused = reg.FIFO_RECEIVE + 4
+    unused = reg.MEMORY_WORDS + 4
     written, read = await gather(cpu.write(unused, b"\xff" * 256), cpu.read(0, reg.WINDOW_BYTES))
     assert written.resp == read.resp == AxiResp.OKAY
     assert read.data[reg.ID + 2 : reg.ID + 4] == b"LS"
@@ -140,3 +143,23 @@ async def a_reset_in_mid_burst_finishes_the_burst(dut):
         await ClockCycles(dut.aclk, cycles)
         await soft_reset(cpu)
         await assert_echoes(cpu, memory, 35)
+
+
+@cocotb.test(**LIMIT)
+async def the_window_stores_beside_a_reply_and_fetches_across_a_page(dut):
+    cpu, memory = await bench(dut, 6)
+    window, words = TARGET + 0x2FC0, list(range(1000, 1045))
+    await cpu.write_qword(reg.MEMORY_ADDRESS, window)
+    await cpu.write_dword(reg.MEMORY_WORDS, 100)
+    stores = [DIVERT + TO_POINTER, 3, DIVERT + TO_WINDOW, *words, DIVERT + TO_REPLY]
+    packet = [*range(70), *stores, *range(70, 100)]
+    await memory.write(SOURCE, struct.pack(f"<{len(packet)}I", *packet))
+    await start(cpu, SOURCE, TARGET, 4 * len(packet))
+    assert await settled(cpu, reg.DMA_RECEIVE) == reg.DMA_IDLE
+    assert await memory.read_dwords(TARGET, 100) == list(range(100))
+    assert await memory.read_dwords(window, 50) == [0, 0, 0, *words, 0, 0]
+    await cpu.write_dword(reg.ROUTE, reg.ROUTE_FIFO)
+    for word in (DIVERT + TO_POINTER, 5, DIVERT + TO_FETCH, 41):
+        await cpu.write_dword(reg.FIFO_SEND, word)
+    await ClockCycles(dut.aclk, 500)
+    assert [await cpu.read_dword(reg.FIFO_RECEIVE) for _ in range(41)] == words[2:43]

@@ -40,4 +40,4 @@ def test_an_independent_axi_master_and_memory_agree(tmp_path, monkeypatch):
         build_dir=tmp_path,
         seed=0,
     )
-    assert get_results(results) == (5, 0)  # run, failed; the runner may return quietly after a failure
+    assert get_results(results) == (6, 0)  # run, failed; the runner may return quietly after a failure

@@ -12,7 +12,9 @@ from spikeloom_overlay.isa import Condition, Function, Instruction, Mode, Op, Re
 # Few of each, so that instructions often depend on their neighbours.
 REGISTERS, FLAGS, SUMS, CELLS = (0, 1, 2, 3, 31), (0, 1, 2, 15), (0, 1, 15), 512
 VALUES, BASE, SHAPE, COUNTER = (1, 2, 3), 29, 30, 31
+WINDOW_WORDS = 500
 OPERANDS = (0, *VALUES, *(isa.FIRST_SUM + n for n in SUMS), isa.FIRST_INPUT, isa.FIRST_INPUT + 15)
+SETTLE = [replace(isa.NOP, wait=isa.Latency.ROW)]
 
 
 def number(rng, bits):
@@ -30,6 +32,7 @@ def assign(dest, value):
 def operand(rng, port, sources):
     source = rng.choice(sources)
     choices = {Source.SCALAR: OPERANDS, Source.REGISTER: REGISTERS, Source.SUM: SUMS}
+    choices |= {Source.OTHER_ROW: (1, -1, 2, 3, 301), Source.NOTHING: (1, -1, 2, 3, 301)}
     bits = isa.FACTOR_BITS if port == "b" else isa.REGISTER_BITS
     return {
         f"{port}_source": source,
@@ -51,6 +54,10 @@ def masks(rng):
     }
 
 
+def write(to, value):
+    return Instruction(op=Op.WRITE, dest=to, c=value)
+
+
 def lane_operation(rng, repeat):
     """The instructions, and the input words that they take."""
     before, words, fields = [], [], {}
@@ -69,38 +76,44 @@ def lane_operation(rng, repeat):
         words = [rng.getrandbits(32) for _ in range(count * (repeat == Repeat.WORDS))]
     while True:
         op = rng.choice([Op.REGISTER, Op.REGISTER, Op.ROW, *isa.LANE_OPS])
+        a_is_row = rng.random() < 0.5
         instruction = Instruction(
             op=op,
-            dest=rng.choice(SUMS if op in (Op.SUM, Op.GATHER) else REGISTERS),
-            a=rng.choice(REGISTERS),
-            a_is_row=rng.random() < 0.4,
+            dest=rng.choice(SUMS if op in (Op.SUM, Op.GATHER) else (0, 1) if op == Op.SEND else REGISTERS),
+            a=rng.choice((0, 0, 1) if a_is_row else REGISTERS),
+            a_is_row=a_is_row,
             mode=rng.choice([Mode.FLOOR, *Mode]),
             flag_negative=rng.getrandbits(1),
             clear=rng.random() < 0.2,
             row=rng.randrange(3),
             row_base=rng.choice((0, BASE)),
-            row_step=rng.choice(list(RowStep)) if repeat else 0,
+            row_step=rng.choice([RowStep.INDEX, *RowStep]) if repeat else 0,
             lane_bits=rng.choice([0, 0, 0, rng.randrange(8)]),
             lane_step=rng.getrandbits(1),
             repeat=repeat,
             reduce=bool(repeat) and rng.random() < 0.5,
             extent=SHAPE if repeat else 0,
-            **operand(rng, "b", list(Source)[:3]) | operand(rng, "c", list(Source)) | masks(rng) | fields,
+            **operand(rng, "b", list(Source)[:4]) | operand(rng, "c", list(Source)) | masks(rng) | fields,
         )
-        if not hazards.loop_fault(instruction):
+        if instruction.c_source == Source.NOTHING and instruction.c == 301 and not instruction.row_base:
+            instruction = replace(instruction, rows=range(1), other_rows=range(1, 2))
+            if op == Op.ROW and repeat == Repeat.RANGE and not hazards.loop_fault(instruction):
+                return [*before, *SETTLE, instruction, *SETTLE], words  # from one array into another
+        elif not hazards.loop_fault(instruction):
+            if op == Op.SEND and instruction.dest:
+                before += [write(packets.TO_POINTER, rng.randrange(40))]
             return [*before, instruction], words
 
 
 def encoding(rng):
     """It writes the planes that scans read, so a READ follows before any scan does."""
-    groups, steps = rng.choice([0, 1, 3, 4, 9]), rng.choice([1, 2, 3, 8, 9, 32, 64])
+    groups, steps = rng.choice([0, 1, 3, 4, 9]), rng.choice([1, 2, 3, 4, 5, 8, 9, 32, 64])
     start, pitch = rng.randrange(CELLS), rng.choice([32, 96, 200])
-    encode = Instruction(op=Op.ENCODE, a=rng.randrange(4), lane=steps, extent=SHAPE, start=start, b=pitch)
+    encode = Instruction(op=Op.ENCODE, a=rng.randrange(8), lane=steps, extent=SHAPE, start=start, b=pitch)
     encode = replace(encode, **operand(rng, "c", list(Source)[:2]))
     meanwhile = [i for _ in range(rng.randrange(4)) for i in lane_operation(rng, Repeat.ONCE)[0]]
-    words = [
-        rng.choice([0, 0xFFFFFFFF, rng.getrandbits(32), rng.getrandbits(32)]) for _ in range(2 * groups + 1)
-    ]
+    count = groups * (1 if encode.a & isa.NIBBLES else 2) + 1
+    words = [rng.choice([0, 0xFFFFFFFF, rng.getrandbits(32), rng.getrandbits(32)]) for _ in range(count)]
     return [*assign(SHAPE, groups), encode, *meanwhile, Instruction(op=Op.READ, dest=15)], words
 
 
@@ -124,6 +137,18 @@ def statement(rng, inputs):
     if kind == "emit":
         return [Instruction(op=Op.EMIT, a=rng.randrange(3), start=rng.randrange(CELLS), **masks(rng))], []
     return lane_operation(rng, Repeat.ONCE)
+
+
+def fetching(rng):
+    """Stores, and then a statement whose input comes from the window in one or two fetches."""
+    body, words = rng.choice([encoding, lambda rng: lane_operation(rng, Repeat.WORDS)])(rng)
+    program, first = [], rng.randint(0, len(words))
+    for count in (first, len(words) - first):
+        program += [write(packets.TO_POINTER, rng.randrange(40))]
+        program += [write(packets.TO_WINDOW, number(rng, 24)) for _ in range(rng.choice([0, 0, 1, 20]))]
+        program += [write(packets.TO_POINTER, rng.randrange(40)), write(packets.TO_FETCH, count)]
+        program += [i for _ in range(rng.randrange(3)) for i in statement(rng, inputs=False)[0]]
+    return program + body
 
 
 def fill(rng, lanes):
@@ -155,6 +180,7 @@ def random_program(rng: random.Random, lanes, length=60):
             body.append(Instruction(op=Op.BRANCH, a=Condition.UNEQUAL, start=len(program) + 1, **counter))
             taken *= 2
         program, words = program + body, words + taken
+    program += [i for _ in range(length // 6) for i in fetching(rng)]
     return finished(program), np.array([packets.RUN, *words], np.uint32)
 
 

@@ -9,8 +9,9 @@ from spikeloom_overlay import context, isa
 from spikeloom_overlay.sim.twin.state import MACHINE, REGISTER_LINES, SUM_LINES, ZERO_LINE
 
 KEPT = {"lines", "flags", "spiking", "negative", "scalars", "rounding_state"}
-PER_CALL = {"y", "enabled", "accumulator", "found", "taken", "sent"}
-OF_THE_TWIN = {"numbers", "lanes", "narrowing", "spent", "overflows", "overflowed"}
+PER_CALL = {"y", "enabled", "accumulator", "found", "taken", "sent", "latch"}
+PER_CALL |= {"inbox", "filled", "pointer", "outside", "paged", "resume_at", "resume_cycle"}
+OF_THE_TWIN = {"numbers", "lanes", "narrowing", "spent", "overflows", "overflowed", "window_cycles"}
 
 
 def random_context(seed, lanes, cells):

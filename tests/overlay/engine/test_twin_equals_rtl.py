@@ -4,11 +4,20 @@ import numpy as np
 import pytest
 
 from spikeloom_fw import packets
+from spikeloom_fw.paging import run_paged
 from spikeloom_overlay import isa
 from spikeloom_overlay.isa import Instruction, Op, Repeat, Source
 from spikeloom_overlay.sim.rtl import Rtl
 from spikeloom_overlay.sim.twin import Twin
-from tests.overlay.engine.random_programs import SHAPE, assign, dump, finished, random_program
+from tests.overlay.engine.random_programs import (
+    SHAPE,
+    WINDOW_WORDS,
+    assign,
+    dump,
+    finished,
+    random_program,
+    write,
+)
 
 STALLS = packets.COUNTER_NAMES.index("stalls")
 
@@ -22,14 +31,31 @@ def counters(engine):
     return np.array(exchange(engine, [packets.COUNTERS])[:-1], np.uint32).view(np.uint64).tolist()
 
 
+def with_window(engine, window, packet, *, paged):
+    if paged:
+
+        def send(data):
+            return np.array(exchange(engine, np.frombuffer(data, np.uint32)), np.uint32).tobytes()
+
+        reply = run_paged(send, window.data.cast("B"), np.array(packet, np.uint32).data.cast("B"))
+        return np.frombuffer(reply, np.uint32).tolist()
+    engine.open_window(window)
+    return exchange(engine, packet)
+
+
 def compare(lanes, seeds, stall_seed):
+    """Of every four runs, one is paged on the twin, one on the RTL and one on both."""
     twin, rtl, stalls = Twin(lanes), Rtl(lanes, stall_seed=stall_seed), 0
+    windows = np.tile(np.random.default_rng(0).integers(1 << 32, size=WINDOW_WORDS, dtype=np.uint32), (2, 1))
     for seed in seeds:
         program, packet = random_program(random.Random(seed), lanes)
         for words in (program, packet, dump(lanes), [packets.RUN]):
-            expected = exchange(twin, words)
+            expected = with_window(twin, windows[0], words, paged=words is packet and seed & 1)
             assert expected[-1] == packets.STATUS + packets.OK
-            assert exchange(rtl, words) == expected, f"seed {seed}"
+            assert with_window(rtl, windows[1], words, paged=words is packet and seed & 2) == expected, (
+                f"seed {seed}"
+            )
+        assert (windows[0] == windows[1]).all(), f"seed {seed}"
         measured = counters(rtl)
         stalls, measured[STALLS] = stalls + measured[STALLS], 0
         assert measured == counters(twin), f"seed {seed}"
@@ -68,6 +94,11 @@ RUN = packets.RUN
         ([AER], [RUN, 5 << 16 | 2, 3, 0, packets.AER_MARK], [5], packets.BAD_ADDRESS),
         ([ENCODE, Instruction(op=Op.WRITE, c=9)], [RUN, 1, 2, 3], [9], packets.SHORT_PACKET),
         ([Instruction()], [RUN, 1], [], packets.BAD_INSTRUCTION),
+        ([write(packets.TO_FETCH, 1)], [RUN, 1], [], packets.BAD_FETCH),
+        ([write(packets.TO_FETCH, 1024)], [RUN], [], packets.BAD_FETCH),
+        ([write(packets.TO_FETCH, -1)], [RUN], [], packets.BAD_FETCH),
+        ([write(packets.TO_FETCH, 3), ECHO], [RUN], [0, 0, 0], packets.OUTSIDE_WINDOW),
+        ([write(packets.TO_WINDOW, 3)], [RUN], [], packets.OUTSIDE_WINDOW),
         ([], [0x1234, 1, 2], [], packets.BAD_COMMAND),
         ([], [packets.COUNTERS, 1], [], packets.LONG_PACKET),
         ([], [packets.PROGRAM | 900] + [0] * (isa.INSTRUCTION_WORDS + 1), [], packets.SHORT_PACKET),
@@ -96,6 +127,7 @@ def test_an_endless_program_times_out_and_a_reset_recovers():
         (Instruction(op=Op.REGISTER, c=7), {"c_source": Source.REGISTER}, isa.Latency.REGISTER),
         (Instruction(op=Op.FLAG, flag=1), {"when": 1, "c": 7}, isa.Latency.FLAG),
         (Instruction(op=Op.ROW, c=7), {"c_source": Source.ROW}, isa.Latency.ROW),
+        (Instruction(op=Op.LATCH, c=7), {"b_source": isa.LATCHED, "a": 1}, isa.Latency.LATCH),
         (Instruction(op=Op.SUM, c=7), {"c_source": Source.SUM}, isa.Latency.SUM),
         (Instruction(op=Op.SCALAR, dest=1, c=7), {"c_source": Source.SCALAR, "c": 1}, isa.Latency.SCALAR),
     ],
@@ -103,7 +135,8 @@ def test_an_endless_program_times_out_and_a_reset_recovers():
 def test_one_cycle_less_than_a_latency_does_differ(first, second, latency):
     """So the comparison above can fail, and no latency is longer than the pipeline needs."""
     for wait, agrees in (latency - 1, True), (latency - 2, False):
-        program = [first, Instruction(op=Op.SEND, wait=wait, **second), Instruction(op=Op.HALT)]
+        one = Instruction(op=Op.REGISTER, dest=1, c=isa.ONE)
+        program = [one, first, Instruction(op=Op.SEND, wait=wait, **second), Instruction(op=Op.HALT)]
         replies = []
         for engine in (Twin(8), Rtl(8)):
             exchange(engine, [packets.PROGRAM, *isa.encode(program)])

@@ -17,7 +17,8 @@ from spikeloom.design.design import Design, check_tensors
 from spikeloom.design.drawing import even_epoch, is_uneven, table_epochs
 from spikeloom.layers import Dense, Network
 from spikeloom.models.classifier import Classifier
-from spikeloom.models.epochs import Blocks, Epochs
+from spikeloom.models.epochs import Blocks, Epochs, usual_epochs
+from spikeloom.models.revisits import Revisits
 from spikeloom.rules import LayeredRule, Rule, SpikeBP
 from spikeloom.runs.metrics import History
 from spikeloom.runs.task import Activity, Block, Evaluation, Picture, Task
@@ -52,6 +53,8 @@ class ClassifyingTask(Task[S]):
         "net",
         "time_steps",
         "code",
+        "nibbles",
+        "input_steps",
         "negative_spikes",
         "reset",
     )
@@ -110,6 +113,17 @@ class ClassifyingTask(Task[S]):
     @property
     def design(self) -> Design:
         return Design(self.settings, self.description, self.device.lanes)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The hard samples are read from the board only when this is asked for, as it is for a save."""
+        if isinstance(passes := getattr(self, "epochs", None), Revisits):
+            self._state |= passes.state
+        return self._state
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self._state = state
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -235,7 +249,11 @@ class ClassifyingTask(Task[S]):
     def validate(self, done: int) -> Mapping[str, float | None]:
         if self.validation is None:
             return {}
-        return {"validation_accuracy": None if done % self.epochs.size else self.validation.accuracy()}
+        return {
+            "validation_accuracy": None
+            if done % self.epochs.size and done < self.total
+            else self.validation.accuracy()
+        }
 
     def evaluate(self) -> Evaluation:
         guesses = self.test.predict()
@@ -292,10 +310,21 @@ class ClassifyingTask(Task[S]):
         self.settle(**self.design.choices(batch, is_all=not settings.init))
         self._make_model()
         self.model.rate = settings.rate
-        self.epochs = Epochs(self.model, batch, self._labels(train), settings.epochs or epochs)
-        self.settle(epochs=self.epochs.count)
+        self.epochs = self._passes(batch, self._labels(train), settings.epochs or epochs)
         self.validation = Blocks(self.model, self.encode(held), self._labels(held)) if held else None
-        self.total, self.fingerprint = self.epochs.total, self.epochs.blocks.sha256
+        self.total, self.fingerprint = self.epochs.total, self.epochs.sha256
+
+    def _passes(self, batch: np.ndarray, labels: np.ndarray, epochs: int | None) -> Epochs | Revisits:
+        """With no `epochs`, the recipe's `samples` say how long the run is, and it makes a pass at least."""
+        rule, size = self.model.rule, len(batch)
+        shown = size * epochs if epochs else max(rule.recipe.samples or size * usual_epochs(size), size)
+        if not (rule.revisits and self.device.takes_windows):
+            self.settle(epochs=-(-shown // size))
+            return Epochs(self.model, batch, labels, self.settings.epochs)
+        revisits = Revisits(self.model, batch, labels, shown)
+        if "hard" in self._state:
+            revisits.state = self._state
+        return revisits
 
     def _draw(self, labels: np.ndarray) -> tuple[np.ndarray | None, int | None]:
         """The samples of an epoch, or None for each once; and the epochs, or None for the usual number."""

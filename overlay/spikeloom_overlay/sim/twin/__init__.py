@@ -11,14 +11,25 @@ from . import interpreter
 from .state import INSTRUCTION, new_machine
 
 COMMAND_MASK = 0xFFFF0000
+_FETCHING = packets.STATUS + packets.FETCHING
+_NO_WORDS = np.zeros(0, np.uint32)
 
 
 class Twin:
-    def __init__(self, lanes: int = packets.LANES) -> None:
+    """`latency` models a slower memory than the engine allows for, and counts its waits as cycles."""
+
+    def __init__(self, lanes: int = packets.LANES, latency: int = isa.MEMORY_LATENCY) -> None:
         self.lanes = lanes
         self._machine = new_machine(lanes)
         self._program = np.zeros(isa.PROGRAM_SIZE, INSTRUCTION)
         self._overflowed = self._machine["overflowed"]
+        self._machine["window_cycles"] += latency - isa.MEMORY_LATENCY
+        self._inbox = _read_only(self._machine["inbox"][0])
+        self._window, self._paged, self._awaits_words = _NO_WORDS, False, False
+
+    def open_window(self, words: np.ndarray) -> None:
+        """Let programs read and write these uint32 words, until a reset."""
+        self._window = words
 
     def take_profile(self) -> np.ndarray:
         """The cycles spent at each address since the last call."""
@@ -36,14 +47,22 @@ class Twin:
 
     def reset(self) -> None:
         """A soft reset, which memories and registers survive."""
+        self._window, self._awaits_words = _NO_WORDS, False
         for name in (*packets.COUNTER_NAMES, "rounding_state"):
             self._machine[name] = 0
 
     def exchange(self, packet: np.ndarray, reply: np.ndarray, max_cycles: int) -> int:
         """Answer one packet of uint32 words. Returns the length of the reply, its status included."""
         command = packet.item(0) & COMMAND_MASK
-        if command == packets.RUN:
-            length = interpreter.run(self._machine, self._program, _read_only(packet), reply, max_cycles)
+        if self._awaits_words or command in (packets.RUN, packets.RUN_PAGED):
+            if self._awaits_words:
+                self._machine["inbox"][0, : self._machine["filled"].item()][-len(packet) :] = packet
+                packet = _NO_WORDS
+            elif self._paged != (command == packets.RUN_PAGED):
+                self._machine["paged"] = self._paged = not self._paged
+            buffers = _read_only(packet), self._inbox, reply, self._window
+            length = interpreter.run(self._machine, self._program, *buffers, max_cycles)
+            self._awaits_words = self._paged and 0 < length <= len(reply) and reply[length - 1] == _FETCHING
             if length == interpreter.TIMED_OUT:
                 raise TimeoutError(f"the program was still running after {max_cycles} cycles")
             if length == interpreter.RACED_ENCODER:

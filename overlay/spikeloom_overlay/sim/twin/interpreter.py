@@ -8,10 +8,12 @@ from ... import isa
 from ...isa import Condition, Function, Op, Repeat, Source
 from . import lanes, planes
 from .state import Record, inline, kernel, signed, xorshift
+from .window import fetch, send, write
 
 # Endings that only the twin can see, beside the engine's statuses.
 TIMED_OUT = -1
 RACED_ENCODER = -2
+TAKE_INPUT = 1 << Op.READ | 1 << Op.ENCODE
 AWAIT_ENCODER = sum(1 << op for op in (Op.INVALID, Op.READ, Op.EMIT, Op.ENCODE, Op.HALT))
 
 
@@ -64,19 +66,40 @@ def _count_aer(m: Record, packet: np.ndarray, limit: int) -> tuple[int, int]:
 
 
 @kernel
-def run(machine: np.ndarray, program: np.ndarray, packet: np.ndarray, reply: np.ndarray, limit: int) -> int:
-    """Serve a RUN packet for at most `limit` cycles. Returns the length of the reply, or a bad ending."""
+def run(
+    machine: np.ndarray,
+    program: np.ndarray,
+    packet: np.ndarray,
+    inbox: np.ndarray,
+    reply: np.ndarray,
+    window: np.ndarray,
+    limit: int,
+) -> int:
+    """Serve a RUN packet for at most `limit` cycles. Returns the length of the reply, or a bad ending.
+
+    `inbox` is the machine's, as an array of the packet's type. An empty packet resumes a paged run.
+    """
     m = machine[0]
-    m.taken, m.sent = 1, 0
-    address, status = np.int64(packet[0]), packets.OK
-    now = encoded_at = encoding_from = encoding_to = 0
+    now = encoded_at = encoding_from = encoding_to = settled_at = 0
+    m.sent, status, fetching, storing = 0, packets.OK, False, False
+    if len(packet):
+        m.taken, m.filled, m.pointer, m.outside = 1, 0, 0, 0
+        address = np.int64(packet[0])
+    else:
+        packet, address, now = inbox[: m.filled], m.resume_at, m.resume_cycle
+        settled_at, fetching, limit = now - 1 + m.window_cycles, True, limit + now
     starved = False
     while status == packets.OK:
         address &= isa.PROGRAM_SIZE - 1
         i, here, began = program[address], address, now
         op, address, cycles, wrong = i.op, address + 1, 1, 0
         now += i.wait
-        if AWAIT_ENCODER >> op & 1 or i.repeat >= Repeat.WORDS:
+        to = i.dest & 3 if op == Op.WRITE else i.dest & 1 if op == Op.SEND else packets.TO_REPLY
+        if (fetching and (TAKE_INPUT >> op & 1 or i.repeat >= Repeat.WORDS)) or (
+            storing and to == packets.TO_FETCH
+        ):
+            now = max(now, settled_at)
+        if AWAIT_ENCODER >> op & 1 or i.repeat >= Repeat.WORDS or to == packets.TO_FETCH:
             now, encoding_to = max(now, encoded_at), encoding_to if op == Op.EMIT else 0
             if starved:
                 status = packets.SHORT_PACKET
@@ -84,10 +107,10 @@ def run(machine: np.ndarray, program: np.ndarray, packet: np.ndarray, reply: np.
         b, c = _scalar(m, i.b_source, i.b), _scalar(m, i.c_source, i.c)
         start, left = (m.scalars[i.start_base] + i.start) & isa.PLANE_CELLS - 1, len(packet) - m.taken
         size = m.scalars[i.extent] & (1 << isa.INDEX_BITS) - 1
-        if Op.INVALID < op < Op.SCALAR:
+        if Op.INVALID < op < Op.SCALAR or op == Op.LATCH:
             count, words = 1, 0
             if i.repeat == Repeat.PLANE:
-                count, cycles = planes.scan(m, start, m.scalars[i.extent])
+                count, cycles = planes.scan(m, start, m.scalars[i.extent], lanes.adds_rows(i))
                 status = RACED_ENCODER if encoding_from <= start < encoding_to else status
             elif i.repeat == Repeat.AER:
                 count, status = _count_aer(m, packet, size)
@@ -100,7 +123,7 @@ def run(machine: np.ndarray, program: np.ndarray, packet: np.ndarray, reply: np.
             if i.b_source or i.repeat > Repeat.RANGE:
                 wrong = lanes.overflows(m, i, packet, count, b)
             if status == packets.OK or not i.reduce:
-                lanes.operate(m, i, packet, reply, count, b, c)
+                lanes.operate(m, i, packet, reply, window, count, b, c)
             m.taken += words
         elif op == Op.SCALAR:
             if i.a == Function.MULTIPLY and b and c and lanes.too_wide(b) | lanes.too_wide(c):
@@ -115,20 +138,32 @@ def run(machine: np.ndarray, program: np.ndarray, packet: np.ndarray, reply: np.
                 m.taken += 1
             else:
                 status = packets.SHORT_PACKET
+        elif to == packets.TO_FETCH:
+            if (left and not m.filled) or c < 0 or left + c >> isa.FETCH_BITS:
+                status = packets.BAD_FETCH
+            else:
+                fetch(m, reply, window, left, c)
+                packet = inbox[: m.filled] if c else packet
+                status = packets.FETCHING if m.paged and c else status
         elif op == Op.WRITE:
-            lanes.send(m, reply, c)
+            write(m, reply, window, to, c)
         elif op == Op.EMIT:
             planes.emit(m, i, start, (m.scalars[i.lane_base] + i.lane) & isa.MAX_LANES - 1)
         elif op == Op.ENCODE:
             start, pitch = start & -isa.WORD_CELLS, b & isa.PLANE_CELLS - isa.WORD_CELLS
-            starved, batches = 2 * size > left, -(-2 * size // isa.ENCODER_WORDS)
-            planes.encode(m, i, packet, start, min(size, left // 2), pitch, c & 0xFFFFFFFF)
-            encoded_at = now + batches * max(isa.ENCODER_WORDS, i.lane) + isa.ENCODER_CYCLES
+            words = 1 if i.a & isa.NIBBLES else 2  # of a group
+            starved, batches = words * size > left, -(-size // planes.GROUPS_IN_WORD)
+            planes.encode(m, i, packet, start, min(size, left // words), pitch, c & 0xFFFFFFFF)
+            encoded_at = now + batches * max(words * planes.GROUPS_IN_WORD, i.lane) + isa.ENCODER_CYCLES
             encoding_from, encoding_to = start, start + (i.lane - 1) * pitch + size * isa.GROUP_CELLS
         elif op == Op.SEED:
             m.rounding_state = c & 0xFFFFFFFF
         elif op != Op.HALT:
             status = packets.BAD_INSTRUCTION
+        if to in (packets.TO_FETCH, packets.TO_WINDOW):
+            fetching = to == packets.TO_FETCH or (fetching and now < settled_at)
+            storing = to == packets.TO_WINDOW or (storing and now < settled_at)
+            settled_at = now + cycles - 1 + m.window_cycles
         now += cycles
         m.spent[here] += now - began
         if wrong:
@@ -139,6 +174,9 @@ def run(machine: np.ndarray, program: np.ndarray, packet: np.ndarray, reply: np.
             break
         if now > limit:
             status = TIMED_OUT
-    m.cycles += now + isa.CALL_CYCLES
-    lanes.send(m, reply, packets.STATUS + status)
+    if status == packets.FETCHING:
+        m.resume_at, m.resume_cycle = address, now
+    else:
+        m.cycles += now + isa.CALL_CYCLES
+    send(m, reply, packets.STATUS + (packets.OUTSIDE_WINDOW if m.outside else status))
     return m.sent if status >= 0 else status

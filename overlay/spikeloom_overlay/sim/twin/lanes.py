@@ -8,6 +8,7 @@ from spikeloom_fw.packets import AER_VALUE_SHIFT
 from ... import isa
 from ...isa import Mode, Op, Repeat, RowStep, Source
 from .state import REGISTER_LINES, SUM_LINES, WIDTH, ZERO_LINE, Record, inline, signed, xorshift
+from .window import write
 
 FRACTION = isa.FRACTION_BITS
 REGISTER_LIMIT = 1 << isa.REGISTER_BITS - 1
@@ -38,13 +39,28 @@ def _row(m: Record, i: Record, index: int) -> int:
 @inline
 def _lines(i: Record, row: int) -> tuple[int, int, int]:
     """The lines that hold a, b and c. A broadcast is the zero line plus a number."""
-    a = row if i.a_is_row else REGISTER_LINES + i.a
+    other = row + (i.c | 1) & isa.ROWS - 1
+    a = (other if i.a else row) if i.a_is_row else REGISTER_LINES + i.a
     b = REGISTER_LINES + (i.b & isa.REGISTERS - 1) if i.b_source == Source.REGISTER else ZERO_LINE
     if i.c_source == Source.REGISTER:
         return a, b, REGISTER_LINES + (i.c & isa.REGISTERS - 1)
     if i.c_source == Source.SUM:
         return a, b, SUM_LINES + (i.c & isa.SUMS - 1)
-    return a, b, row if i.c_source == Source.ROW else ZERO_LINE
+    return a, b, row if i.c_source == Source.ROW else other if i.c_source == Source.OTHER_ROW else ZERO_LINE
+
+
+@inline
+def _broadcast(m: Record, i: Record, b: int, index: int, value: int) -> int:
+    """An event's b, before it is cut to the multiplier's 18 bits."""
+    if i.b_source == isa.LATCHED:
+        return int(m.latch[m.scalars[i.lane_base] + i.lane + index * i.lane_step & WIDTH - 1])
+    return b * value
+
+
+@inline
+def adds_rows(i: Record) -> bool:
+    """Whether a loop over a plane only adds up rows, which it can do from both banks at once."""
+    return bool(i.reduce and i.a_is_row and i.row_step == RowStep.INDEX and i.b_source <= Source.SCALAR)
 
 
 @inline
@@ -94,8 +110,7 @@ def _reduce(m: Record, i: Record, packet: np.ndarray, count: int, b: int, c: int
     start = (c << FRACTION) + _rounding(m, i)
     for lane in range(WIDTH):
         m.accumulator[lane] = (int64(m.lines[c_line, lane]) << FRACTION) + start
-    spikes_times_rows = i.repeat == Repeat.PLANE and i.row_step == RowStep.INDEX and i.a_is_row
-    if spikes_times_rows and b_line == ZERO_LINE and count < NARROW_EVENTS and b != -ROW_LIMIT:
+    if i.repeat == Repeat.PLANE and adds_rows(i) and count < NARROW_EVENTS and b != -ROW_LIMIT:
         base = _row(m, i, 0)
         for lane in range(WIDTH):
             m.y[lane] = 0
@@ -108,7 +123,10 @@ def _reduce(m: Record, i: Record, packet: np.ndarray, count: int, b: int, c: int
     else:
         for number in range(count):
             index, value = _event(m, i, packet, number)
-            a_line, factor = _lines(i, _row(m, i, index))[0], signed(b * value, isa.FACTOR_BITS)
+            a_line, factor = (
+                _lines(i, _row(m, i, index))[0],
+                signed(_broadcast(m, i, b, index, value), isa.FACTOR_BITS),
+            )
             for lane in range(WIDTH):
                 m.accumulator[lane] += int64(m.lines[a_line, lane]) * int64(_factor(m, b_line, lane, factor))
     shift = 0 if i.mode == Mode.LOW else FRACTION
@@ -147,7 +165,7 @@ def _store(m: Record, i: Record, line: int, bits: int) -> bool:
 
 
 @inline
-def _write(m: Record, i: Record, reply: np.ndarray, row: int, index: int) -> None:
+def _write(m: Record, i: Record, reply: np.ndarray, window: np.ndarray, row: int, index: int) -> None:
     """Put y where the instruction says."""
     number, gathers = m.scalars[i.lane_base] + i.lane + index * i.lane_step, i.op == Op.GATHER
     _mask(m, i.when, i.when_not, number, 0 if gathers else i.lane_bits)
@@ -162,12 +180,16 @@ def _write(m: Record, i: Record, reply: np.ndarray, row: int, index: int) -> Non
     elif i.op != Op.FLAG:
         for lane in range(WIDTH):
             m.y[lane] = _clip(m.y[lane], int32(REGISTER_LIMIT)) & m.enabled[lane]
+        if i.op == Op.LATCH:
+            for lane in range(WIDTH):
+                m.latch[lane] = m.y[lane]
+            return
         total = 0
         for lane in range(WIDTH):
             total += m.y[lane]
         total >>= m.narrowing  # a narrower engine's lanes repeat across the width
         if i.op == Op.SEND:
-            send(m, reply, total)
+            write(m, reply, window, i.dest & 1, total)
             return
         m.scalars[isa.FIRST_SUM + (i.dest & isa.SUMS - 1)] = total
         line, clipped = SUM_LINES + (i.dest & isa.SUMS - 1), _clip(int32(total), int32(REGISTER_LIMIT))
@@ -182,13 +204,6 @@ def _clip(value: int32, limit: int32) -> int32:
 
 
 @inline
-def send(m: Record, reply: np.ndarray, word: int) -> None:
-    if m.sent < len(reply):
-        reply[m.sent] = word
-    m.sent += 1
-
-
-@inline
 def too_wide(factor: int) -> int:
     return factor + (1 << isa.FACTOR_BITS - 1) >> isa.FACTOR_BITS
 
@@ -200,23 +215,33 @@ def overflows(m: Record, i: Record, packet: np.ndarray, count: int, b: int) -> i
     if b_line != ZERO_LINE:
         for lane in range(WIDTH):
             wide = int32(wide | int32(m.lines[b_line, lane] + int32(ROW_LIMIT)) >> isa.FACTOR_BITS)
-    elif b and i.repeat >= Repeat.WORDS:
+    elif (b and i.repeat >= Repeat.WORDS) or i.b_source == isa.LATCHED:
         for number in range(count):
-            wide = int32(wide | (too_wide(b * _event(m, i, packet, number)[1]) != 0))
+            index, value = _event(m, i, packet, number)
+            wide = int32(wide | (too_wide(_broadcast(m, i, b, index, value)) != 0))
     wrong = 0
     for number in range(count if wide else 0):
         index, value = _event(m, i, packet, number)
         chosen = m.scalars[i.lane_base] + i.lane + index * i.lane_step
         _mask(m, i.when, i.when_not, chosen, 0 if i.op == Op.GATHER else i.lane_bits)
-        a_line = _lines(i, _row(m, i, index))[0]
+        a_line, factor = _lines(i, _row(m, i, index))[0], _broadcast(m, i, b, index, value)
         for lane in range(m.lanes):
-            if m.enabled[lane] and m.lines[a_line, lane] and too_wide(m.lines[b_line, lane] + b * value):
+            if m.enabled[lane] and m.lines[a_line, lane] and too_wide(m.lines[b_line, lane] + factor):
                 wrong += 1
     return wrong
 
 
 @inline
-def operate(m: Record, i: Record, packet: np.ndarray, reply: np.ndarray, count: int, b: int, c: int) -> None:
+def operate(
+    m: Record,
+    i: Record,
+    packet: np.ndarray,
+    reply: np.ndarray,
+    window: np.ndarray,
+    count: int,
+    b: int,
+    c: int,
+) -> None:
     """Run a lane instruction for its `count` events. b and c are its broadcasts, or 0."""
     c = signed(c, isa.REGISTER_BITS)
     for number in range(1 if i.reduce else count):
@@ -225,12 +250,13 @@ def operate(m: Record, i: Record, packet: np.ndarray, reply: np.ndarray, count: 
             _reduce(m, i, packet, count, signed(b, isa.FACTOR_BITS), c)
         else:
             index, value = _event(m, i, packet, number)
-            row, factor = _row(m, i, index), signed(b * value, isa.FACTOR_BITS)
+            row, factor = _row(m, i, index), signed(_broadcast(m, i, b, index, value), isa.FACTOR_BITS)
             _multiply_add(m, i, row, factor, value if i.c_source == Source.EVENT else c)
-        _write(m, i, reply, row, index)
-    reads_row = i.a_is_row or i.c_source == Source.ROW
+        _write(m, i, reply, window, row, index)
+    reads_own = (i.a_is_row and not i.a) or i.c_source == Source.ROW
+    reads_row = int(reads_own != 0) + int((i.a_is_row and i.a != 0) or i.c_source == Source.OTHER_ROW)
     m.multiplies += count
-    m.row_reads += count if reads_row else 0
+    m.row_reads += count * reads_row
     m.row_writes += count if i.op == Op.ROW else 0
     if i.repeat == Repeat.PLANE or i.repeat == Repeat.AER:
         m.spikes += count

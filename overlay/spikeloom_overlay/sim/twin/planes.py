@@ -18,26 +18,27 @@ def write_group(m: Record, group: int, spiking: int, negative: int) -> None:
 
 
 @inline
-def scan(m: Record, start: int, shape: int) -> tuple[int, int]:
+def scan(m: Record, start: int, shape: int, in_pairs: bool) -> tuple[int, int]:
     """Put a window's events in `found`. Returns their number and the cycles taken."""
     length = shape & (1 << isa.LENGTH_BITS) - 1
     lines = (shape >> isa.LENGTH_BITS & (1 << isa.LINES_BITS) - 1) + 1
     pitch = shape >> isa.LENGTH_BITS + isa.LINES_BITS & (1 << isa.PITCH_BITS) - 1
-    count = empty_words = 0
+    count = cycles = 0
     for line in range(lines):
         word, skipped = divmod(start + line * pitch, isa.WORD_CELLS)
         for first in range(-skipped, max(length, 1 - skipped), isa.WORD_CELLS):
             inside = (1 << min(length - first, isa.WORD_CELLS)) - (1 << max(-first, 0))
             pending = np.int64(m.spiking[word % PLANE_WORDS]) & inside
             negative = np.int64(m.negative[word % PLANE_WORDS])
-            empty_words += pending == 0
+            paired, before, odd = in_pairs and not pending & negative, count, 0
             while pending:
                 bit: int = trailing_zeros(pending)  # type: ignore[call-arg]
                 m.found[count] = 2 * (line * length + first + bit) + (negative >> bit & 1)
                 pending &= pending - 1
-                count += 1
+                count, odd = count + 1, odd + (bit & 1)
+            cycles += max(1, max(odd, count - before - odd) if paired else count - before)
             word += 1
-    return count, count + empty_words
+    return count, cycles
 
 
 @inline
@@ -54,14 +55,20 @@ def emit(m: Record, i: Record, start: int, lane: int) -> None:
 
 @inline
 def encode(m: Record, i: Record, packet: np.ndarray, start: int, groups: int, pitch: int, seed: int) -> None:
-    """Rate-code the packet's next bytes. Four at a time, as 16-bit fields of one integer."""
+    """Rate-code the packet's next inputs. Four at a time, as 16-bit fields of one integer."""
     steps = i.lane
     for group in range(groups):
-        low_phases = xorshift(seed)
-        seed = xorshift(low_phases)
-        low, high = _spread(packet[m.taken]), _spread(packet[m.taken + 1])
-        m.taken += 2
-        low_sum, high_sum = _spread(low_phases ^ 0x80808080), _spread(seed ^ 0x80808080)
+        if i.a & isa.NIBBLES:
+            seed, word = xorshift(seed), np.int64(packet[m.taken])
+            low, high = 17 * _spread_nibbles(word), 17 * _spread_nibbles(word >> 16)
+            low_sum, high_sum = _nibble_phases(seed), _nibble_phases(seed >> 16)
+            m.taken += 1
+        else:
+            low_phases = xorshift(seed)
+            seed = xorshift(low_phases)
+            low, high = _spread(packet[m.taken]), _spread(packet[m.taken + 1])
+            low_sum, high_sum = _spread(low_phases ^ 0x80808080), _spread(seed ^ 0x80808080)
+            m.taken += 2
         if i.a & isa.BURST:  # byte 1 of each field is the count; bias it to reach 128 at the first spike
             bias = (128 - steps << 8) * _EACH
             low_sum, high_sum = low_sum + low * steps + bias, high_sum + high * steps + bias
@@ -86,6 +93,17 @@ def _spread(word: int) -> int:
     wide = np.int64(word)
     wide = (wide | wide << 16) & 0x0000_FFFF_0000_FFFF
     return (wide | wide << 8) & 255 * _EACH  # type: ignore[return-value]
+
+
+@inline
+def _spread_nibbles(word: int) -> int:
+    wide = word & 0xFF | (word & 0xFF00) << 24
+    return (wide | wide << 12) & 15 * _EACH
+
+
+@inline
+def _nibble_phases(draws: int) -> int:
+    return _spread_nibbles(draws ^ 0x8888) << 4 | 8 * _EACH
 
 
 @inline
