@@ -32,6 +32,17 @@ def _saturated(value: np.ndarray, bits: int) -> np.ndarray:
     return value.clip(-(1 << bits - 1), (1 << bits - 1) - 1)
 
 
+def window(lanes: int) -> Compiled:
+    """Fetches a word for each lane, and stores them one higher, one word further on."""
+    with Program(lanes) as program, entry("move"), loop(read()) as number:
+        values = Vector()
+        lang.fetch(number * (lanes + 1), lanes)
+        with lang.where(lang.lane(words := lang.input_words(lanes))):
+            values.set(words.value)
+        lang.store(number * (lanes + 1) + 1, (values + 1).at(each(lanes)))
+    return program.compiled
+
+
 def echo(lanes: int) -> Compiled:
     with Program(lanes) as program:
         with entry("echo"), loop(read()):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from spikeloom.chip import Chip
-from spikeloom.link import Device, EngineError, connect, connected
+from spikeloom.link import Device, EngineError, Window, connect, connected
 from spikeloom.rules import Dense, Network, SpikeBP
 from spikeloom_fw.packets import PROGRAM, engine_id
 from spikeloom_overlay import isa
@@ -18,6 +18,7 @@ from . import probes
 
 SHORT_WORDS, LONG_WORDS = 8, 4097  # a board sends the first through the FIFO, and the second by DMA
 CLOCK_SECONDS, CLOCK_TOLERANCE = 0.5, 0.05
+WINDOW_RUNS = 20
 LEARNING_SAMPLES, LEARNING_INPUTS, LEARNING_CLASSES = 24, 96, 4
 BUSES = ("FIFO", "DMA")
 REBUILD = "Build again with a lower --clock-mhz, and check the board's power supply."
@@ -109,6 +110,14 @@ def _dma(device: Device) -> str:
     stored = device.store([chip.packet("echo", LONG_WORDS, ~words)])
     _compare_words(~words, device.replay(stored, [(None, 0)], LONG_WORDS)[0])
     return "a long packet and a stored one come back unchanged"
+
+
+def _window(device: Device) -> str:
+    chip, words = Chip(device, probes.window(device.lanes)), _random(20, WINDOW_RUNS, device.lanes + 1)
+    window = Window(device, words)
+    chip.call("move", WINDOW_RUNS, window=window)
+    _compare_words(np.c_[words[:, 0], words[:, :-1] + 1].ravel(), window.read())
+    return f"the engine reads and writes {'the board' if window.is_on_board else 'the host'}'s memory"
 
 
 def _identity(device: Device) -> str:
@@ -211,5 +220,6 @@ _CHECKS: list[tuple[str, Callable[[Device], str], str]] = [
     ("multipliers", partial(_arithmetic, "multiply", "every lane gives the right products"), REBUILD),
     ("saturation", partial(_arithmetic, "saturate", "every lane saturates registers and rows"), REBUILD),
     ("memory", _memory, REBUILD),
+    ("window", _window, "Deploy with --no-dma to keep windows on the host."),
     ("learning", _hebbian, REBUILD),
 ]

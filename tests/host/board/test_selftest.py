@@ -68,7 +68,7 @@ def test_the_command_passes_on_the_simulators(device, absent, capsys):
     assert main(["board", "selftest", "--device", device]) == 0
     verdicts = dict(line.split()[:2] for line in capsys.readouterr().out.splitlines())
     assert {verdicts.pop(name) for name in absent} == {"not"}
-    assert list(verdicts.values()) == ["ok"] * (9 - len(absent))
+    assert list(verdicts.values()) == ["ok"] * (10 - len(absent))
 
 
 def test_a_stuck_data_line_in_the_fifo(results):
@@ -117,6 +117,12 @@ def test_one_stuck_bit_is_traced_to_its_lane(results, name, line, lane, bit, lev
         lines[line, lane] = lines[line, lane] & ~(1 << bit) | level << bit
 
     assert first_failure(results(FaultyPort(before=stuck))).startswith(f"{name}: wrong in lane {lane}.")
+
+
+def test_a_stale_cache_line_in_the_window(results):
+    port = FaultyPort()
+    port.read_memory = lambda offset, size: bytes(64) + bytes(port.store_part(offset + 64, size - 64))
+    assert first_failure(results(port)).startswith("window: 16 of 340 words came back changed")
 
 
 def test_rows_that_share_an_address(results):
