@@ -101,7 +101,7 @@ def dense(bench: Bench) -> None:
 
 def ablations(bench: Bench) -> None:
     changes = {}, {"negative_spikes": False}, {"learn_leaks": False}
-    print_table(HEADER, [row(bench, recipe="paper", epochs=5, **change) for change in changes])
+    print_table(HEADER[:3], [row(bench, recipe="paper", epochs=5, **change)[:3] for change in changes])
 
 
 def convolutions(bench: Bench) -> None:

@@ -44,7 +44,7 @@ class Design:
     def network(self) -> Network:
         """The one asked for, or else the default, narrowed if that makes it fit."""
         settings, preprocessor = self.settings, self.description.preprocessor
-        neuron = Neuron(negative_spikes=settings.negative_spikes, reset=settings.reset)
+        neuron = Neuron(negative_spikes=settings.negative_spikes is not False, reset=settings.reset)
         imported = dict(enumerate(self.description.neurons))
         layers = tuple(
             replace(layer, neuron=replace(neuron, **dict(imported.get(number, ()))))
@@ -76,7 +76,8 @@ class Design:
             network, settings.recipe, activity, count
         )
         suited |= rule.suit_table(activity) if self.is_table else {}
-        still_open = (key for key in rule.from_data if getattr(settings, key) is None)
+        suited.setdefault("negative_spikes", True)
+        still_open = (key for key in (*rule.from_data, "negative_spikes") if getattr(settings, key) is None)
         return {"net": str(network)} | {key: suited[key] for key in still_open}
 
     def rule(self, tensors: Mapping[str, np.ndarray] | None = None) -> Rule:

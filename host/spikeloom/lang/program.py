@@ -1,5 +1,6 @@
 """From a trace to a compiled model."""
 
+from collections import Counter
 from dataclasses import replace
 from types import TracebackType
 from typing import Self
@@ -174,7 +175,7 @@ def _assemble(
     sources = [operations[number] for number in np.searchsorted(addresses, range(len(padded)), "right") - 1]
     if len(padded) > isa.PROGRAM_SIZE:
         reason = f"the program needs {len(padded)} instructions, and the engine holds {isa.PROGRAM_SIZE}"
-        line = max((source.line for source in sources), key=[source.line for source in sources].count)
+        ((line, _),) = Counter(source.line for source in sources).most_common(1)
         raise NoRoomError(f"{reason}: turn a Python `for` into a `loop`", line)
     hazards.check(padded)
     code = [Listed(i, source.line, source.phase) for i, source in zip(padded, sources, strict=True)]

@@ -7,7 +7,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from spikeloom.lang import Array, Constant, Events, Number, Planes, Scalar, input_events, mix, read, walk
-from spikeloom.lang.scalars import split
+from spikeloom.lang.scalars import Whole, split
 from spikeloom_overlay.isa import WORD_CELLS
 
 from .placement import Grid, Unrolling, Window, round_up
@@ -82,10 +82,10 @@ def jitter_table(grid: Grid, chance: float, wide: bool, lanes: int) -> np.ndarra
 class Encoder:
     """Takes samples from a packet. One that reads ahead has three more chances to."""
 
-    def open(self, count: Number, seed: Scalar) -> None:
-        """Before the first of `count` samples. From then on, `seed` is that of the next sample."""
+    def open(self, count: Number, seed: Whole) -> None:
+        """Before the first of `count` samples. From then on, `seed` is that of the next sample, or 0."""
 
-    def take(self, seed: Number) -> tuple[Spikes, Number]:
+    def take(self, seed: Whole) -> tuple[Spikes, Number]:
         """This sample's spikes and label."""
         raise NotImplementedError
 
@@ -112,14 +112,14 @@ class RateEncoder(Encoder):
         self.size = steps * self.pitch + self.margin  # of a buffer
         self.planes = Planes(self.size * (1 + self.overlap))
 
-    def open(self, count: Number, seed: Scalar) -> None:
+    def open(self, count: Number, seed: Whole) -> None:
         self.left, self.buffer, self.next_start = Scalar(count), Scalar(self.margin), Scalar()
         self.inputs = Scalar(self.grid.cells & -count >> 31)
-        self.next_warp = Scalar() if len(self.moves) > 1 else None
+        self.next_warp = Scalar() if len(self.moves) > 1 and isinstance(seed, Number) else None
         self.next_seed, self.may_prefetch = seed, self.overlap
         self.look_ahead()
 
-    def take(self, seed: Number) -> tuple[Spikes, Number]:
+    def take(self, seed: Whole) -> tuple[Spikes, Number]:
         self.may_prefetch = self.overlap
         if not self.overlap:
             self._encode(seed)
@@ -135,8 +135,8 @@ class RateEncoder(Encoder):
 
     def look_ahead(self) -> None:
         self.prefetch()
-        draw = mix(self.next_seed)
-        self.next_start.set(self.buffer + self.moves[0].at(draw).scalar)
+        draw, is_noisy = mix(self.next_seed), isinstance(self.next_seed, Number)
+        self.next_start.set(self.buffer + self.moves[0].at(draw).scalar if is_noisy else self.buffer)
         if self.next_warp is not None:
             self.next_warp.set(self.moves[1].at(draw >> 8).scalar)
         if self.overlap:
@@ -144,7 +144,7 @@ class RateEncoder(Encoder):
             self.left -= 1
             self.inputs.set(self.grid.cells & -self.left >> 31)
 
-    def _encode(self, seed: Number) -> None:
+    def _encode(self, seed: Whole) -> None:
         self.planes.encode(self.buffer, self.inputs, self.steps, self.pitch, seed, **self.code)
 
 
@@ -156,7 +156,7 @@ class EventEncoder(Encoder):
         self.pitch = round_up(grid.cells, max(lanes, WORD_CELLS))
         self.arrived, self.planes = Array(grid.cells), Planes(steps * self.pitch)
 
-    def take(self, seed: Number) -> tuple[Spikes, Number]:
+    def take(self, seed: Whole) -> tuple[Spikes, Number]:
         rows = self.arrived
         for (plane,) in walk(self.steps, (0, self.pitch)):
             rows.clear()

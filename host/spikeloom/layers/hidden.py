@@ -60,13 +60,13 @@ class Hidden(Placement):
             self.group_numbers = lang.Constant(np.arange(self.lanes) // self.group)
 
     def forward(
-        self, source: Spikes, gate: Callable[[Neurons], Mask], reader: Callable[[Whole, Vector], None]
+        self, source: Spikes, gate: Callable[[Neurons], Mask] | None, reader: Callable[[Whole, Vector], None]
     ) -> None:
         """Run each row of neurons through every step.
 
         Args:
             source: The spikes of the layer below.
-            gate: Says which of a row's neurons errors will reach, after the last step.
+            gate: Says which of a row's neurons errors will reach, after the last step. None: no errors will.
             reader: Gets the number and the rates of each row of the last layer.
         """
         for weights, leak, tile in self._tiles():
@@ -85,13 +85,16 @@ class Hidden(Placement):
                             self._write(self.spikes.planes, own_plane, position, *spikes)
                         if self.record:
                             lang.send(neurons.rate.at(lang.each(self.packed * self.height * self.group)))
-                is_open = gate(neurons)
                 if self.is_last:
                     reader(row, neurons.rate)
-                    self.rates[row] = neurons.rate
+                if gate is None:
+                    continue
+                is_open = gate(neurons)
                 if self.keeps_gates:
                     self.gates[row] = lang.select(is_open, -1)
-                if not self.is_last:
+                if self.is_last:
+                    self.rates[row] = neurons.rate
+                else:
                     self._write(self.gate_plane, cell, position, is_open)
 
     def backward(self, lower: "Hidden") -> None:

@@ -19,7 +19,7 @@ SEED_STRIDE = 0x9E3779B9  # from one sample's seed to the next: the golden ratio
 
 class Reply(NamedTuple):
     scores: np.ndarray  # (samples, classes) in Q16, from before each sample was learnt; empty unless wanted
-    correct: int  # samples whose label alone had the highest score
+    correct: int  # samples whose label alone had the highest score, unless only scores were asked for
     updated: int  # samples that changed the weights
 
 

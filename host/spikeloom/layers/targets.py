@@ -20,11 +20,15 @@ class Targets:
         """Begin a sample whose class has the number `label`."""
         self.label, self.is_label = label, [numbers == label + 1 for numbers in self._numbers]
 
+    def send(self, scores: list[Vector], wanted: Number | int) -> None:
+        """Add the `scores` to the reply if `wanted` is 1."""
+        if isinstance(wanted, Number) or wanted:
+            for score, width in zip(scores, self.widths, strict=True):
+                send(score.at(each(wanted * width)))
+
     def report(self, scores: list[Vector], wanted: Number | int, leaders: Sum) -> None:
         """Send the `scores` if `wanted` is 1, and count in `leaders` the classes as high as the label."""
-        for score, width in zip(scores, self.widths, strict=True):
-            if isinstance(wanted, Number) or wanted:
-                send(score.at(each(wanted * width)))
+        self.send(scores, wanted)
         own, *more = map(total, scores, self.is_label)
         bar = Vector(sum(more, own))
         level = [(score >= bar) & (numbers > 0) for score, numbers in zip(scores, self._numbers, strict=True)]

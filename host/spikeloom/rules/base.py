@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from itertools import product
 from typing import Any, ClassVar, Literal
@@ -61,6 +61,7 @@ class Rule(ABC):
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {"tuned": {}}  # may set net, time_steps and epochs
     from_data: ClassVar[tuple[str, ...]] = ()  # the settings whose defaults `suit` chooses
     takes_changes: ClassVar[bool] = False  # whether pictures should come as each step's changes
+    is_scoring = False  # while `forward` is traced: whether it may leave out what only `learn` needs
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__.lower())
@@ -147,14 +148,15 @@ class Rule(ABC):
         steps = (True, False) if self.network.steps <= MOST_UNROLLED_STEPS else (False,)
         unrollings = map(Unrolling._make, product((True, False), steps, (True, False)))
         is_short = self.revisits and not any(layer.kernel for layer in self.network.layers)
-        *faster, plainest = product(unrollings, (True, False) if is_short else (False,))
+        apart = product((True, False) if is_short else (False,), (True, False))
+        *faster, plainest = ((unroll, *each) for unroll, each in product(unrollings, apart))
         for plan in faster:
             with suppress(NoRoomError):
                 return self._compile(*plan)
         return self._compile(*plainest)
 
-    def _compile(self, unroll: Unrolling, revisits_apart: bool) -> lang.Compiled:
-        """With room for the loop over samples twice, revisiting has an entry of its own, and no branches."""
+    def _compile(self, unroll: Unrolling, revisits_apart: bool, scores_apart: bool) -> lang.Compiled:
+        """Where there is room, revisiting and scoring each get a leaner loop over samples of their own."""
         with lang.Program(self.lanes) as program:
             self.encoder = self._encoder(unroll)
             self._declare_layers(unroll)
@@ -165,14 +167,19 @@ class Rule(ABC):
                 with branch((kind := read()) != 0):
                     for setting in header:
                         setting.set(read())
-                count, shares = read(), self.revisits and not revisits_apart
-                self._stream(
-                    count, *header, Chooser(count, words, lambda: branch(kind == REVISIT)) if shares else None
-                )
+                count, (seed, rate, send_scores) = read(), header
+                learns = rate | send_scores ^ 1  # or at least counts the right answers
+                if scores_apart:
+                    with branch(learns == 0):
+                        self._score(count)
+                with branch(learns != 0) if scores_apart else nullcontext():
+                    shares = self.revisits and not revisits_apart
+                    chooser = Chooser(count, words, lambda: branch(kind == REVISIT)) if shares else None
+                    self._stream(count, seed, rate, send_scores, chooser)
             if revisits_apart:
                 with lang.entry("revisit"), phase("input"):
-                    _, seed, rate, _, count = (read() for _ in range(5))
-                    self._stream(count, Scalar(seed), rate, 0, Chooser(count, words))
+                    _, first_seed, own_rate, _, count = (read() for _ in range(5))
+                    self._stream(count, Scalar(first_seed), own_rate, 0, Chooser(count, words))
                     for setting in header:  # so that these scalars are free until here
                         setting.set(0)
         return program.compiled
@@ -189,10 +196,27 @@ class Rule(ABC):
     def _declare_layers(self, unroll: Unrolling) -> None:  # noqa: B027 (a plain rule has none)
         pass
 
+    def _score(self, count: Number) -> None:
+        """Only the scores, with no noise."""
+        self.is_scoring = True
+        self.encoder.open(count, 0)
+        with lang.loop(count):
+            spikes, label = self.encoder.take(0)
+            with phase("output"):
+                self.targets.set(label)
+            with phase("forward"):
+                scores = self.forward(spikes)
+            with phase("output"):
+                self.targets.send(scores, 1)
+            self.encoder.look_ahead()
+        lang.send(0)
+        lang.send(0)
+
     def _stream(
         self, count: Number, seed: Scalar, rate: Number, send_scores: Whole, chooser: Chooser | None
     ) -> None:
         """`seed` runs one sample ahead, as the encoder does."""
+        self.is_scoring = False
         wrong, updated, leaders = Scalar(), Scalar(), lang.Sum()
         self.encoder.open(count, seed)
 

@@ -42,7 +42,7 @@ class LayeredRule(Rule):
             if layer.is_last:
                 with phase("input"):
                     self.encoder.prefetch()
-            layer.forward(source, self.gate, self.output.take)
+            layer.forward(source, None if self.is_scoring else self.gate, self.output.take)
         with phase("output"):
             return self.output.finish()
 

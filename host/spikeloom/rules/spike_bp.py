@@ -48,15 +48,18 @@ class Recipe(RuleSettings):
 
 
 PAPER = {"code": "spread", "hinge": False, "dead_zone": 0, "wide_gate": False, "jitter": 0}
-ACCURATE = {"time_steps": 8, "negative_spikes": False, "nibbles": True, "linear_rate": True, "gabor": True}
-FAST = ACCURATE | {"input_steps": 2, "revisit_after": 0.16, "dead_zone": 0.16, "samples": 80_000}
+REVISITING = {"nibbles": True, "linear_rate": True, "gabor": True}
+FAST: dict[str, Any] = REVISITING | {"time_steps": 6, "negative_spikes": False, "input_steps": 2}
+FAST |= {"revisit_after": 0.16, "dead_zone": 0.16, "samples": 80_000}
+ACCURATE = REVISITING | {"time_steps": 8, "negative_spikes": None}
 # What `suit` starts from for those two recipes. Grey pictures need finer inputs, and gain nothing by moving.
 FOR_FAST = {"jitter": 0.5, "first_shift": 6.3, "output_shift": 5.1}
 FOR_FAST |= {"first_sigma": 0.03, "output_sigma": 0.007}
 FOR_ACCURATE = FOR_FAST | {"jitter": 0.8, "warp": 0.6, "first_shift": 7.3, "output_shift": 7}
-FOR_ACCURATE |= {"input_steps": 2, "revisit_after": 0.6, "dead_zone": 0.16, "samples": 950_000}
-FOR_GREY = {"input_steps": 8, "revisit_after": 2, "dead_zone": 0.3, "samples": 660_000}
-FOR_GREY |= {"first_shift": 6.5, "first_sigma": 0.05}
+FOR_ACCURATE |= {"negative_spikes": False, "input_steps": 2}
+FOR_ACCURATE |= {"revisit_after": 0.6, "dead_zone": 0.16, "samples": 950_000}
+FOR_GREY = {"negative_spikes": True, "input_steps": 8, "first_shift": 6.5, "first_sigma": 0.05}
+FOR_GREY |= {"revisit_after": 2, "dead_zone": 0.3, "samples": 650_000}
 FOR_CONVOLUTIONS = {"first_sigma": 0.2, "first_shift": 7, "hidden_shift": 7, "output_shift": 7}
 
 

@@ -148,3 +148,16 @@ def test_a_picture_too_large_to_fetch_ahead_is_learnt_from_blocks(side, revisits
     }
     run = spikeloom.train("images", tmp_path / "run", data=(pictures, np.arange(20) % 2), **settings)
     assert run.summary["work"] == 32 and ("hard" in run.checkpoint.state) == revisits
+
+
+@pytest.mark.parametrize(("floor", "expected"), [(0, (False, 2, 0.6)), (120, (True, 8, 0))])
+def test_accurate_suits_itself_to_sparse_or_grey_pictures(floor, expected, tmp_path):
+    pictures = np.full((20, 12, 12), floor, np.uint8)
+    pictures[::2, 3], pictures[1::2, :, 3] = 255, 255
+    pictures[:, -1] = np.random.default_rng(0).integers(256, size=(20, 12))
+    settings = {"recipe": "accurate", "scaling": "raw", "report": False, "quiet": True}
+    run = spikeloom.train("images", tmp_path / "run", data=(pictures, np.arange(20) % 2), **settings)
+    assert (
+        tuple(run.checkpoint.settings[key] for key in ("negative_spikes", "input_steps", "warp")) == expected
+    )
+    assert (run.summary["work"], run.summary["test_accuracy"]) == (100 * 16, 1)

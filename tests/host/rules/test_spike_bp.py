@@ -88,11 +88,15 @@ def compare_with_oracle(network, recipe, lanes, seed):
     with connect("twin", lanes=lanes) as device:
         chip = Chip(device, rule.compiled)
         chip.load(tensors)
+        scoring = packets.packet(np.stack([sample] * 3), 0, packets.header(scores=True))
+        scored = packets.reply(device.call(scoring, 2 + 3 * network.classes)).scores
         packet = packets.packet(sample[None], label, packets.header(noise, 1, scores=True))
         reply, learnt = packets.reply(device.call(packet, 2 + network.classes)), chip.save()
     spikes = input_spikes(rule, sample, noise)
     scores = oracle.forward(network, tensors, spikes)[2]
     assert np.allclose(reply.scores[0], scores, rtol=1e-3, atol=40 + len(tensors["output.weights"]) / 8)
+    noiseless = oracle.forward(network, tensors, input_spikes(rule, sample, 0))[2]
+    assert np.allclose(scored, noiseless, rtol=1e-3, atol=40 + len(tensors["output.weights"]) / 8)
     assert reply.correct == (reply.scores[0].argmax() == label)
     changes = oracle.changes(network, rule.recipe, tensors, spikes, label)
     for name, change in changes.items():
