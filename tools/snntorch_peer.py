@@ -16,7 +16,7 @@ STEPS, JITTER = 4, 0.5
 
 
 class Network(torch.nn.Module):
-    """As ours: rate-coded input, one spiking layer, and an output layer that only integrates."""
+    """As ours, but pixels are steady currents: in snnTorch that is quicker, and learns better."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -24,9 +24,9 @@ class Network(torch.nn.Module):
         self.neurons = snntorch.Leaky(beta=0.95)
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
-        currents = self.hidden((torch.rand(STEPS, *pictures.shape) < pictures).float())
+        current = self.hidden(pictures)
         potential, counts = self.neurons.reset_mem(), torch.zeros(())
-        for current in currents:
+        for _ in range(STEPS):
             spikes, potential = self.neurons(current, potential)
             counts = counts + spikes
         return self.output(counts)
@@ -39,7 +39,7 @@ def main(path: str, batch: int, images: int) -> None:
     x, x_test = (torch.from_numpy(data[key]).reshape(-1, 784) / 255 for key in ("x_train", "x_test"))
     y, y_test = (torch.from_numpy(data[key]).long() for key in ("y_train", "y_test"))
     network = Network()
-    optimiser = torch.optim.Adam(network.parameters(), 4e-3 * (batch / 128) ** 0.5, fused=True)
+    optimiser = torch.optim.Adam(network.parameters(), 2e-3 * (batch / 128) ** 0.5, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, -(-images // batch))
     order = torch.cat([torch.randperm(len(x)) for _ in range(-(-images // len(x)))])[:images]
     began = time.perf_counter()

@@ -40,7 +40,7 @@ SHAPES = [
     (1000, 256, 10, 4, 1.0),
     (1000, 256, 10, 8, 0.2),
 ]
-GOAL, PEER_BATCHES, PEER_EPOCHS = 0.985, (128, 256, 512), (6, 9, 13, 20)
+GOAL, PEER_BATCHES, PEER_EPOCHS = 0.985, (128, 256, 512), (6, 7, 8, 10, 15)
 PEAK = """import re, sys, spikeloom.cli
 assert spikeloom.cli.main(sys.argv[1:]) == 0
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
@@ -56,8 +56,8 @@ def clusters(path: Path, inputs: int, classes: int, density: float, samples: int
 
 
 def floor(summary: dict[str, Any]) -> float:
-    """Cycles a unit of work if the engine did nothing but read or change one row a cycle."""
-    return summary["counters"]["row_reads"] / summary["work"]
+    """Cycles a unit of work if the engine did nothing but change one row a cycle, or read two."""
+    return (summary["counters"]["row_reads"] + summary["counters"]["row_writes"]) / 2 / summary["work"]
 
 
 def learning_rate(run: spikeloom.Run) -> float:
@@ -73,15 +73,14 @@ def shapes(bench: Bench) -> None:
         out = bench.folder / f"shape-{number}"
         run = spikeloom.train("images", out, data=data, report=False, quiet=True, overwrite=True, **settings)
         cycles, least = run.summary["train_cycles_per_sample"], floor(run.summary)
-        rate = learning_rate(run)
         shown = [
             f"{inputs}-{neurons}-{classes}",
             steps,
             f"{density:.0%}",
             f"{run.summary['updated_share']:.0%}",
         ]
-        rows.append([*shown, f"{cycles:,.0f}", f"{least:,.0f}", f"{cycles / least:.1f}", f"{rate:,.0f}"])
-    header = ["network", "T", "inputs not 0", "updates", "cycles", "floor", "ratio", "samples a second, twin"]
+        rows.append([*shown, f"{cycles:,.0f}", f"{least:,.0f}", f"{cycles / least:.1f}"])
+    header = ["network", "T", "inputs not 0", "updates", "cycles", "floor", "ratio"]
     print_table(header, rows)
 
 
@@ -135,16 +134,8 @@ def interfaces(bench: Bench) -> None:
             )
             assert len({summary["weights_sha256"] for summary in summaries}) == 1
             cycles = summaries[0]["counters"]["cycles"] / summaries[0]["work"]
-            rows.append([name, f"{command:.1f}", *times, f"{cycles:,.0f}", f"{floor(summaries[0]):,.0f}"])
-    header = [
-        "seconds on the twin",
-        "command line",
-        "Python",
-        "TCP",
-        "serial",
-        "cycles a sample or step",
-        "floor",
-    ]
+            rows.append([name, f"{command:.1f}", *times, f"{cycles:,.0f}"])
+    header = ["seconds on the twin", "command line", "Python", "TCP", "serial", "cycles a sample or step"]
     print_table(header, rows)
 
 

@@ -27,6 +27,12 @@ HEADER = [
     "to infer",
     "updates",
 ]
+HEADLINE: list[tuple[str, str, dict]] = [
+    ("mnist", "fast", {"samples": 20_000}),
+    ("mnist", "fast", {}),
+    ("mnist", "accurate", {}),
+    ("fashion-mnist", "accurate", {}),
+]
 
 
 def row(bench: Bench, seeds: int = 3, **settings: Any) -> list[object]:
@@ -45,14 +51,15 @@ def row(bench: Bench, seeds: int = 3, **settings: Any) -> list[object]:
 
 def headline(bench: Bench) -> None:
     rows = []
-    for data, recipe in (("mnist", "fast"), ("mnist", "accurate"), ("fashion-mnist", "accurate")):
-        sweep = bench.sweep(f"{data} {recipe}", "images", 5, data=data_set(data), recipe=recipe)
+    for data, recipe, more in HEADLINE:
+        name = " ".join([data, recipe, *map(str, more.values())])
+        sweep = bench.sweep(name, "images", 5, data=data_set(data), recipe=recipe, **more)
         updates, each = sweep.median("updated_share"), sweep.median("train_cycles_per_sample")
         phases = sweep.runs[0].summary["phases"]
         learning = each * (phases["backward"] + phases["update"]) / sum(phases.values())
         rows.append(
             [
-                f"{data}, `--recipe {recipe}`",
+                name,
                 median_and_worst(sweep.values("test_accuracy"), ".2%", min),
                 f"{sweep.median('engine_seconds'):.2f}",
                 f"{sweep.median('work'):,.0f}",
@@ -106,7 +113,11 @@ def ablations(bench: Bench) -> None:
 
 def convolutions(bench: Bench) -> None:
     rows = [row(bench, 1, net=net, epochs=1) for net in ("32c5s2-64c3s2", "16c5s2-max2-32c3-128")]
-    print_table(HEADER, [*rows, row(bench, 1, net="16c5s2-32c3s2-128", epochs=10)])
+    lean = {"input_steps": 2, "negative_spikes": False}
+    rows += [
+        row(bench, 1, net="16c5s2-32c3s2-128", **more) for more in ({"epochs": 10}, {"epochs": 2, **lean})
+    ]
+    print_table(HEADER, rows)
 
 
 def relu(_: Bench) -> None:

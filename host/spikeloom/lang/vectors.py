@@ -86,6 +86,7 @@ class Form:
         if isinstance(self.b, Picked):
             if mask is not None and mask.bits and not mask.events:
                 raise RuleError("with a factor from each event's lane, choose lanes by a flag, not by number")
+            _check_lane((self.b.events.indices or 1) - 1)
             self.b.latch()
             fields["lane_step"] = True
         return current().emit(op=op, mode=self.mode, reduce=self.reduce, **fields)

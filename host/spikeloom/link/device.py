@@ -251,11 +251,11 @@ class Device:
     def release_window(self) -> None:
         """Give the board's memory back to stored blocks. A `Window` that had room there keeps its words."""
         with self._driving():
-            if self._window and (window := self._window()) is not None:
-                window.move_out()
-            elif self._window:
-                self._window = None
+            if self._window:
+                if (window := self._window()) is not None:
+                    window._move_out()
                 self._driver.reserve_window(0)
+                self._window = None
 
     def announce(self, size: int, what: str) -> None:
         """Say how long `what`, a transfer of `size` bytes, will take, if that is long."""

@@ -84,22 +84,24 @@ class Window:
                 reply = self._call_paged(driver, data, reply_words)
             return np.frombuffer(bytearray(reply), np.int32)
 
-    def move_out(self) -> None:
-        """Bring the words to the host, and give the board's memory back until the next call."""
+    def _move_out(self) -> None:
+        """Bring the words to the host, where they stay until the next call."""
         with self._driving() as driver:
             if not self._is_here:
                 self._bytes[:] = driver.read_window(0, len(self._bytes))
-                self._is_here, self.device._window = True, None
-                driver.reserve_window(0)
+                self._is_here = True
 
     def _move_in(self, driver: Any) -> None:
         if self._is_here:
             self.device.release_window()
             self.device.announce(len(self._bytes), "Sending the data")
+            self.device._window = weakref.ref(
+                self
+            )  # first, so that the room is given back even if this fails
             driver.reserve_window(len(self._bytes))
             driver.write_window(0, self._bytes)
             self.device.uploaded_bytes += len(self._bytes)
-            self._is_here, self.device._window = False, weakref.ref(self)
+            self._is_here = False
 
     def _call_paged(self, driver: Any, packet: memoryview, reply_words: int) -> bytes:
         room, deadline = min(paging.room(reply_words), MAX_REPLY_WORDS), self.device.max_cycles

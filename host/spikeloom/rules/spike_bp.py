@@ -50,11 +50,11 @@ class Recipe(RuleSettings):
 PAPER = {"code": "spread", "hinge": False, "dead_zone": 0, "wide_gate": False, "jitter": 0}
 REVISITING = {"nibbles": True, "linear_rate": True, "gabor": True}
 FAST: dict[str, Any] = REVISITING | {"time_steps": 6, "negative_spikes": False, "input_steps": 2}
-FAST |= {"revisit_after": 0.16, "dead_zone": 0.16, "samples": 80_000}
+FAST |= {"revisit_after": 0.16, "dead_zone": 0.16}
 ACCURATE = REVISITING | {"time_steps": 8, "negative_spikes": None}
 # What `suit` starts from for those two recipes. Grey pictures need finer inputs, and gain nothing by moving.
 FOR_FAST = {"jitter": 0.5, "first_shift": 6.3, "output_shift": 5.1}
-FOR_FAST |= {"first_sigma": 0.03, "output_sigma": 0.007}
+FOR_FAST |= {"samples": 80_000, "first_sigma": 0.03, "output_sigma": 0.007}
 FOR_ACCURATE = FOR_FAST | {"jitter": 0.8, "warp": 0.6, "first_shift": 7.3, "output_shift": 7}
 FOR_ACCURATE |= {"negative_spikes": False, "input_steps": 2}
 FOR_ACCURATE |= {"revisit_after": 0.6, "dead_zone": 0.16, "samples": 950_000}
@@ -129,7 +129,7 @@ class SpikeBP(LayeredRule):
         usual["jitter"] *= network.takes_pictures and is_sparse
         usual["warp"] *= cls.can_warp(network) and is_sparse
         if usual["samples"] and samples:
-            usual["samples"] = min(usual["samples"], MOST_PASSES * samples)
+            usual["samples"] = min(max(usual["samples"], samples), MOST_PASSES * samples)
         if isinstance(network.layers[0], Convolution):
             return usual | FOR_CONVOLUTIONS
         if network.takes_pictures and recipe not in ("paper", "fast", "accurate"):

@@ -81,6 +81,19 @@ def test_the_rtl_gives_the_twins_weights_and_cycles(on_the_twin, tmp_path):
     assert train(tmp_path / "run", "rtl?lanes=8") == on_the_twin
 
 
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"net": "256"},
+        {"net": "256", "recipe": "accurate"},
+        {"net": "16c5s2-max2-32c3-128", "samples": 12, "limit": 10},
+    ],
+)
+def test_the_shipped_rtl_does_too(settings, tmp_path):
+    assert train(tmp_path / "rtl", "rtl", **settings) == train(tmp_path / "twin", "twin", **settings)
+
+
 @pytest.mark.parametrize("memory_bytes", [1 << 20, 30_000])
 def test_a_faulty_link_gives_them_whether_or_not_the_set_fits(memory_bytes, on_the_twin, tmp_path):
     port, faults = TwinPort(8), Faults(seed=3, rate=0.02)

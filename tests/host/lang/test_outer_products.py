@@ -125,7 +125,11 @@ def test_what_one_cycle_cannot_do_is_refused():
         with where(lane(3)):
             w[i] += post * post.at(i)
 
+    def too_long(post, w, e, f):
+        w[0] = Vector(accumulate(post * post.at(each(129))))
+
     reasons = {
+        too_long: "outside the engine's 128",
         three_pairs: "odd number apart",
         three_rows: "reaches one row",
         itself: "still writing",

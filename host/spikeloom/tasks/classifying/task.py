@@ -315,9 +315,9 @@ class ClassifyingTask(Task[S]):
         self.total, self.fingerprint = self.epochs.total, self.epochs.sha256
 
     def _passes(self, batch: np.ndarray, labels: np.ndarray, epochs: int | None) -> Epochs | Revisits:
-        """With no `epochs`, the recipe's `samples` say how long the run is, and it makes a pass at least."""
+        """With no `epochs`, the recipe's `samples` say how long the run is."""
         rule, size = self.model.rule, len(batch)
-        shown = size * epochs if epochs else max(rule.recipe.samples or size * usual_epochs(size), size)
+        shown = size * epochs if epochs else rule.recipe.samples or size * usual_epochs(size)
         if not (rule.revisits and self.device.takes_windows):
             self.settle(epochs=-(-shown // size))
             return Epochs(self.model, batch, labels, self.settings.epochs)
