@@ -16,6 +16,7 @@ _PLAIN_WORDS = {b"": MISSING, b"true": 1.0, b"false": 0.0}
 def word_number(word: str) -> float:
     """The number that stands for a category. It has 24 bits, so a single-precision float holds it."""
     key = b" ".join(word.encode().lower().split())
+    key = key.rstrip(b".\0") or key
     return _PLAIN_WORDS[key] if key in _PLAIN_WORDS else float(crc32(key) & 0xFFFFFF)
 
 

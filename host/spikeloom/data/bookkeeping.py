@@ -7,6 +7,7 @@ from enum import StrEnum
 import numpy as np
 
 from spikeloom.core.errors import InputError
+from spikeloom.data.samples import distinct
 from spikeloom.data.splitting import digests
 
 FEW_ROWS = 20  # with fewer, only 1, 2, 3... is a counter
@@ -75,7 +76,7 @@ def survey_columns(
             )
     numbers = values.keys() - categorical - named.keys() - (roles.keys() - {*in_step})
     ordered = {n for n in numbers if n in in_step or is_sorted(values[n][rows], classes[rows])}
-    levels = {n: len(np.unique(values[n])) for n in {*in_step, *ordered}}
+    levels = {n: len(distinct(values[n])) for n in {*in_step, *ordered}}
     near = any(levels[n] > len(rows) / 20 for n in ordered)
     clocks = [dates.get(n, values[n]) for n in sorted(roles) if roles[n] is Role.CLOCK]
     counters = [values[n] for n in sorted(roles) if roles[n] is Role.COUNTER]
@@ -104,7 +105,7 @@ def _never_restarts(times: np.ndarray) -> bool:
 def role_of(values: np.ndarray, is_category: bool, labels: np.ndarray) -> Role | None:
     """`values` are those of distinct rows, in the file's order."""
     labels, values = labels[~np.isnan(values)], values[~np.isnan(values)]
-    found = np.unique(values)
+    found = distinct(values)
     if len(found) < 2:
         return Role.EMPTY if not len(found) else Role.CONSTANT if is_category else None
     if is_category and 2 * len(found) > max(len(values), FEW_ROWS / 4):
@@ -115,7 +116,7 @@ def role_of(values: np.ndarray, is_category: bool, labels: np.ndarray) -> Role |
         return role
     if len(found) < FEW_BLOCKS:
         return None
-    if 3 * len(found) <= len(values) and _names_groups(np.searchsorted(found, values), is_category, labels):
+    if 3 * len(found) <= len(values) and _names_groups(values, is_category, labels):
         return Role.SORTED
     return Role.SORTED if not is_category and is_sorted(values, labels) else None
 
@@ -154,7 +155,7 @@ def is_log(features: Sequence[np.ndarray], labels: np.ndarray, order: np.ndarray
     signs = []
     for values in features:
         here = values[order[at]].astype(float)
-        if len(np.unique(here)) > MANY_VALUES:  # few values may be the levels of a designed experiment
+        if len(distinct(here)) > MANY_VALUES:  # few values may be the levels of a designed experiment
             closer = np.abs(here - values[order[later]]) - np.abs(here - values[order[at + 1]])
             signs.append(np.sign(np.nan_to_num(closer)))
     if not signs:
@@ -168,10 +169,11 @@ def _blocks(values: np.ndarray) -> int:
     return 1 + int(np.count_nonzero(np.diff(values)))
 
 
-def _names_groups(ranks: np.ndarray, is_category: bool, labels: np.ndarray) -> bool:
+def _names_groups(values: np.ndarray, is_category: bool, labels: np.ndarray) -> bool:
     """Whether each value has its rows together or, among many values, one class for no reason of size."""
+    ranks = np.unique(values, return_inverse=True)[1]
     count, classes = int(ranks.max()) + 1, int(labels.max()) + 1
-    pairs, by_class = np.unique(ranks * classes + labels), np.argsort(labels, kind="stable")
+    pairs, by_class = distinct(ranks * classes + labels), np.argsort(labels, kind="stable")
     blocks = min(_blocks(ranks), _blocks(ranks[by_class]))
     if NEARLY_ALL * blocks <= len(pairs) <= len(ranks) / 3:
         return True

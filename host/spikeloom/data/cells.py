@@ -120,7 +120,7 @@ class Column:
             return cell_number(cell, is_category=False), False
         if (number := self._number(cell)) is not None:
             return number, False
-        word = unicodedata.normalize("NFC", " ".join(cell.split()))
+        word = " ".join(unicodedata.normalize("NFKC", cell).split())
         if word.lower() in ("", "true", "false"):
             return word_number(word), False
         if len(self.words) < KEPT_WORDS:

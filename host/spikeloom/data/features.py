@@ -13,7 +13,7 @@ from spikeloom.core.errors import InputError
 from spikeloom.data import limits
 from spikeloom.data.bookkeeping import survey_columns
 from spikeloom.data.cells import Column, as_numbers, is_number
-from spikeloom.data.samples import Samples, class_key
+from spikeloom.data.samples import Samples, class_key, distinct
 from spikeloom.data.schema import NOTHING, Expected, Schema
 from spikeloom.data.table import Table
 
@@ -196,7 +196,7 @@ def _only_label(table: Table, columns: Mapping[int, Column], at_an_end: bool) ->
     def can_be(n: int, column: Column) -> bool:
         if (at_an_end or not table.names) and not column.is_category and 0 < n < table.width - 1:
             return False
-        found = np.unique(column.numbers)
+        found = distinct(column.numbers)
         most = limits.CLASSES if column.is_category or found[-1] <= len(found) or at_an_end else FEW_CLASSES
         is_inner_count = len(found) > FEW_CLASSES and not column.is_category and 0 < n < table.width - 1
         is_few = 2 <= len(found) <= min(len(column.numbers) // 2, most) and not is_inner_count

@@ -28,8 +28,9 @@ def class_name(label: Any) -> str:
 
 
 def class_key(label: Any) -> str:
-    """Labels that differ only in letter case or width name the same class."""
-    return unicodedata.normalize("NFKC", class_name(label)).casefold()
+    """Labels that differ only in letter case, width or a last full stop name the same class."""
+    key = unicodedata.normalize("NFKC", class_name(label)).casefold()
+    return key.rstrip(".\0") or key
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -154,6 +155,11 @@ class Samples:
         if is_mixed and not (every_class and is_lacking):
             return self.take(slice(count))
         return self.take(np.argsort(rank_in_class(self.labels), kind="stable")[:count])
+
+
+def distinct(values: np.ndarray) -> np.ndarray:
+    """The sorted values, each once. Asked for counts, NumPy sorts, which is far faster than its hash."""
+    return np.unique(values, return_counts=True)[0]
 
 
 def balanced(labels: np.ndarray, count: int) -> np.ndarray:

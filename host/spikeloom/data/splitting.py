@@ -10,7 +10,7 @@ import numpy as np
 
 from spikeloom.core.errors import InputError
 from spikeloom.data.files import opened
-from spikeloom.data.samples import Samples, rank_in_class
+from spikeloom.data.samples import Samples, distinct, rank_in_class
 from spikeloom.data.scaling import CHUNK_VALUES
 
 Method = Literal["random", "time", "group", "rows"]
@@ -43,6 +43,13 @@ def digests(items: np.ndarray) -> np.ndarray:
     return found
 
 
+def among(contents: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Which digests are in a sorted array of them."""
+    if not len(known):
+        return np.zeros(len(contents), bool)
+    return known[np.searchsorted(known, contents).clip(max=len(known) - 1)] == contents
+
+
 def method_for(samples: Samples) -> Method:
     """The strictest way that the samples call for."""
     if samples.groups is not None:
@@ -58,7 +65,7 @@ def repeats_by_chance(samples: Samples) -> bool:
         return False
     patterns = 1
     for column in samples.items.T:
-        patterns *= len(np.unique(column))
+        patterns *= len(distinct(column))
         if patterns * ROWS_A_PATTERN > len(samples):
             return False
     return True
@@ -85,7 +92,7 @@ def hold_out(
             raise InputError("split=group needs a table's column of groups. Name it with --group.")
         test = _by_group(labels, samples.groups, wanted, rng, barred)
         train = ~test
-        held, every = (len(np.unique(groups)) for groups in (samples.groups[test], samples.groups))
+        held, every = (len(distinct(groups)) for groups in (samples.groups[test], samples.groups))
         how = f"by group: {held:,} of the {every:,} values of {samples.grouped_by} (split_seed = {seed})"
     elif method == "time":
         times = np.arange(len(labels)) if samples.times is None else samples.times
@@ -97,11 +104,11 @@ def hold_out(
         train = ~test
         if method == "rows":
             how += ", though equal rows may lie on both sides"
-        elif len(np.unique(sets)) < len(sets):
+        elif len(distinct(sets)) < len(sets):
             how += ", with copies on one side"
     if not test.any():
         cause = "The network has learnt all of these samples" if barred.all() else "There are too few samples"
-        if not barred.all() and 2 * len(np.unique(contents)) <= len(contents):
+        if not barred.all() and 2 * len(distinct(contents)) <= len(contents):
             cause = "Too many samples are copies of others"
         raise InputError(f"{cause}, so none can be held out ({method}). Add some, or give --test-data.")
     return Split(train, test, how)
@@ -127,7 +134,7 @@ def _at_random(
     leaders = np.sort(firsts)  # the first of each set of copies stands for it
     leaders = leaders[rng.permutation(len(leaders))]
     is_held = np.zeros(len(counts), bool)
-    for label in np.unique(labels[leaders]):
+    for label in distinct(labels[leaders]):
         own = leaders[labels[leaders] == label]
         free = which[own[~barred[own]]][: len(own) - 1]
         is_held[free[np.cumsum(counts[free]) - counts[free] < wanted[label]]] = True

@@ -19,7 +19,7 @@ from spikeloom.data.files import read_bytes
 
 SEPARATORS = "\t;,| "
 LAYOUT_ROWS = 200  # the layout is judged from this many rows
-CHUNK_CELLS = 100_000
+CHUNK_CELLS = 5000  # few enough to stay in the processor's cache
 TOTALS = {"total", "totals", "sum"}
 
 Row = tuple[int, list[str]]  # a line number and the cells
@@ -107,7 +107,7 @@ class Table:
         """These columns, whatever they hold, in one pass over the file."""
         columns = [Column(lambda row, n=n: self.place(row, n), self._decimal_mark) for n in wanted]  # type: ignore[misc]
         rows = self.rows()
-        while chunk := [cells for _, cells in islice(rows, max(500, CHUNK_CELLS // self.width))]:
+        while chunk := [cells for _, cells in islice(rows, max(200, CHUNK_CELLS // self.width))]:
             cells = list(zip(*chunk, strict=True))
             for column, n in zip(columns, wanted, strict=True):
                 column.extend(cells[n])

@@ -40,6 +40,7 @@ VARIANTS = {
     "totals": CLEAN + "Total,-8,\n",
     "pandas's index": ",mass,tilt,label\n0,1.5,-20,oak\n1,1200.25,3,elm\n2,0.125,4,oak\n3,7,5,elm\n",
     "no header": CLEAN.partition("\n")[2],
+    "a full stop": CLEAN.replace("5,elm", "5,elm."),
     "two files joined": CLEAN.replace("0.125", "mass,tilt,label\n0.125"),
     "remarks": CLEAN.replace("\n", ",seen\n"),
 }
@@ -158,7 +159,10 @@ def test_a_missing_cell_is_kept_in_its_row(saved, blank, row):
 @pytest.mark.parametrize("header", ["cap;doors;open;label\n", ""])
 @pytest.mark.parametrize("separator", ";,\t")
 def test_a_table_of_words_alone(saved, header, separator):
-    text = header + "dark red;2;True;a\nblue;5 or more;FALSE;b\nDark Red ;2;false;a\n;5 or more;true;b\n" * 3
+    text = (
+        header
+        + "dark red;2;True;a\nblue;5 or more;FALSE;b\nDark \uff32ed. ;2;false;a\n;5 or more;true;b\n" * 3
+    )
     samples = read_features(saved(text.replace(";", separator)), Expected(label="4"))
     cap, doors, is_open = samples.items[:4].T
     assert (len(samples), samples.schema.categorical) == (12, [True, True, False])

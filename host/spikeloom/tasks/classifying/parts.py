@@ -10,7 +10,7 @@ import numpy as np
 
 from spikeloom.core.errors import InputError
 from spikeloom.data import splitting
-from spikeloom.data.samples import Samples
+from spikeloom.data.samples import Samples, distinct
 from spikeloom.tasks.classifying.settings import TrainingSettings
 
 NONE = np.empty(0, np.uint64)
@@ -32,16 +32,16 @@ def for_learning(
     if read_test:
         train, test = _limited(data, settings), _limited(read_test(), settings)
         contents = splitting.digests(train.items)
-        how, is_known = "the test data that was given", np.isin(contents, before)
+        how, is_known = "the test data that was given", splitting.among(contents, before)
         if not remembers and settings.split != "rows" and np.array_equal(train.items, test.items):
             raise InputError("The test data is the training data. Give other data, or omit --test-data.")
     else:
         contents = splitting.digests(data.items)
-        is_known = np.isin(contents, before) & remembers
+        is_known = splitting.among(contents, before) & remembers
         split = _split(data, settings, settings.hold_out, contents, is_known)
         train, test, how = _limited(data.take(split.train), settings), data.take(split.test), split.how
         contents = contents[~split.test]
-    learnt = np.union1d(before, contents) if remembers else NONE
+    learnt = distinct(np.r_[before, contents]) if remembers else NONE
     test, how, _ = _unlearnt(test, how, learnt)
     return Parts(train, _limited(test, settings), how, learnt, int(is_known.sum()))
 
@@ -76,7 +76,9 @@ def _split(
 
 
 def _unlearnt(test: Samples, how: str, learnt: np.ndarray) -> tuple[Samples, str, int]:
-    is_learnt = np.isin(splitting.digests(test.items), learnt) if len(learnt) else np.zeros(len(test), bool)
+    is_learnt = (
+        splitting.among(splitting.digests(test.items), learnt) if len(learnt) else np.zeros(len(test), bool)
+    )
     if not (count := int(is_learnt.sum())):
         return test, how, 0
     if count == len(test):
