@@ -1,12 +1,11 @@
 """Telling from their values which columns only count, time or name the rows, and whether rows are a log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 import numpy as np
 
-from spikeloom.core.errors import InputError
 from spikeloom.data.samples import distinct
 from spikeloom.data.splitting import digests
 
@@ -34,46 +33,41 @@ class Survey:
     left_out: dict[int, str] = field(default_factory=dict)  # the columns that are no features, and why
     times: np.ndarray | None = None  # if the rows are a log, what puts them in order
     group: int | None = None  # a log's column of people or sessions
+    doubtful: list[int] = field(default_factory=list)  # those that may be leaks, or may be features
 
 
 def survey_columns(
     values: Mapping[int, np.ndarray],
     categorical: set[int],
     labels: np.ndarray,
-    titles: Sequence[str],
     named: Mapping[int, str],
     kept: set[int],
     dates: Mapping[int, np.ndarray | None],
 ) -> Survey:
-    """Decide what each column is. One that may be a leak or may be a feature is refused.
+    """Decide what each column is.
 
     Args:
         values: The columns, by position.
         categorical: Those of words.
         labels: The rows' classes.
-        titles: What messages call the columns.
         named: Those that are left out whatever their values, and why.
         kept: Those that are features whatever their values.
         dates: Those of dates, each as seconds if its order is known.
     """
-    contents = np.zeros(len(labels), np.uint64)
-    for column in values.values():
-        contents = contents * np.uint64(0x9E3779B97F4A7C15) + digests(column.view(np.uint16).reshape(-1, 4))
-    rows = np.sort(np.unique(contents, return_index=True)[1])  # copies would hide a counter
-    classes = labels.astype(np.int16)
-    roles: dict[int, Role] = dict.fromkeys(dates, Role.CLOCK)
-    for n in values.keys() - kept - roles.keys() if len(values) > 1 else ():
-        if role := role_of(values[n][rows], n in categorical, classes[rows]):
-            roles[n] = role
+    rows, classes = _distinct_rows(values.values()), labels.astype(np.int16)  # copies would hide a counter
+
+    def roles_of(columns: Iterable[int]) -> dict[int, Role]:
+        found = {n: role_of(values[n][rows], n in categorical, classes[rows]) for n in columns}
+        return {n: role for n, role in found.items() if role}
+
+    roles = roles_of(values.keys() - kept - dates.keys() if len(values) > 1 else ())
+    roles |= dict.fromkeys(dates, Role.CLOCK)
+    unsure = [n for n, role in roles.items() if role is Role.SORTED]
+    others = values.keys() - named.keys() - (roles.keys() - {*unsure})
+    if 0 < len(others) < len(values):  # and a counter would hide copies
+        rows = _distinct_rows([classes.astype(float), *(values[n] for n in others)])
+        roles = {n: role for n, role in roles.items() if n not in unsure} | roles_of(unsure)
     in_step = sorted(n for n, role in roles.items() if role is Role.SORTED and n not in named)
-    for n in in_step:
-        if tells_the_class(values[n][rows], classes[rows]):
-            flag = titles[n].removeprefix("column ")
-            raise InputError(
-                f"The class follows {titles[n]}, whose values look like an id's or a clock's, so learning "
-                f"from it could give a false score. Add --ignore {flag!r}, or --group {flag!r} if it names "
-                f"people or sessions, or --keep {flag!r} if it is a feature."
-            )
     numbers = values.keys() - categorical - named.keys() - (roles.keys() - {*in_step})
     ordered = {n for n in numbers if n in in_step or is_sorted(values[n][rows], classes[rows])}
     levels = {n: len(distinct(values[n])) for n in {*in_step, *ordered}}
@@ -81,7 +75,8 @@ def survey_columns(
     clocks = [dates.get(n, values[n]) for n in sorted(roles) if roles[n] is Role.CLOCK]
     counters = [values[n] for n in sorted(roles) if roles[n] is Role.COUNTER]
     orders = [each for each in clocks + counters if each is not None and _never_restarts(each)]
-    survey, features = Survey(), [values[n] for n in numbers - ordered]
+    survey = Survey(doubtful=[n for n in in_step if tells_the_class(values[n][rows], classes[rows])])
+    features = [values[n] for n in numbers - ordered]
     for times in (*orders, in_file := np.arange(len(labels))):
         if is_log(features, classes, rows[np.argsort(times[rows], kind="stable")], near=near):
             blocks = [n for n in in_step if 3 * levels[n] <= len(rows) and not np.isnan(values[n]).any()]
@@ -93,6 +88,13 @@ def survey_columns(
             survey.times = clock if clock is not None and _never_restarts(clock) else in_file
     survey.left_out = {n: str(role) for n, role in roles.items()} | {**named}
     return survey
+
+
+def _distinct_rows(columns: Iterable[np.ndarray]) -> np.ndarray:
+    contents = np.zeros(1, np.uint64)
+    for column in columns:  # by every bit, since a clock needs more than single precision
+        contents = contents * np.uint64(0x9E3779B97F4A7C15) + digests(column.view(np.uint16).reshape(-1, 4))
+    return np.sort(np.unique(contents, return_index=True)[1])
 
 
 def _never_restarts(times: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from spikeloom.core.errors import InputError
 from spikeloom.data import limits
-from spikeloom.data.bookkeeping import survey_columns
+from spikeloom.data.bookkeeping import Survey, is_log, survey_columns
 from spikeloom.data.cells import Column, as_numbers, is_number
 from spikeloom.data.samples import Samples, class_key, distinct
 from spikeloom.data.schema import NOTHING, Expected, Schema
@@ -38,36 +38,27 @@ def read_features(path: Path, expected: Expected = NOTHING) -> Samples:
     if label in named:
         raise InputError(f"{table.title(label)} holds the classes, so it cannot be given to {named[label]}.")
     samples = _labels(table, label, expected.any_classes or schema is not None)
-    chosen = _find_features(table, schema, label) if schema else []
-    kept = {*chosen, *(_column(table, name, "--keep") for name in expected.keep)}
-    if schema and (clash := kept & named.keys()):
-        raise InputError(f"The network learnt from {table.title(min(clash))}, so it must stay a feature.")
-    values = {n: column.numbers for n, column in columns.items()}
-    clocks = {n: _times(table, n) for n, column in columns.items() if column.is_time and n not in kept}
+    titles, survey = [*map(table.title, range(table.width))], Survey()
     categorical = {n for n, column in columns.items() if column.is_category}
-    titles = [*map(table.title, range(table.width))]
-    named |= {} if schema is None else {n: "new" for n in columns if n not in kept | named.keys()}
-    survey = survey_columns(values, categorical, samples.labels, titles, named, kept, clocks)
-    if schema is None:
-        chosen = [n for n in columns if n not in survey.left_out]
-        schema = Schema(
-            categorical=[n in categorical for n in chosen],
-            names=[table.names[n] for n in chosen] if table.names else None,
-            positions=chosen,
-            width=table.width,
-            label=label,
-            label_name=table.names[label] if table.names else None,
-            left_out={titles[n]: why for n, why in sorted(survey.left_out.items())},
-        )
-    if not chosen:
-        raise InputError(f"{path} has no column to learn from. Add features, or name some with --keep.")
-    group = survey.group if group is None else group
-    groups = None if group is None else _groups(table, group)
+    if not schema or expected.is_split:
+        kept = {_column(table, name, "--keep") for name in expected.keep}
+        dates = {n: _times(table, n) for n, column in columns.items() if column.is_time and n not in kept}
+        values = {n: column.numbers for n, column in columns.items()}
+        survey = survey_columns(values, categorical, samples.labels, named, kept, dates)
+    if schema:
+        chosen = _find_features(table, schema, label)
+        if clash := named.keys() & chosen:
+            raise InputError(f"The network learnt from {titles[min(clash)]}, so it must stay a feature.")
+    else:
+        schema = _schema(survey, [*columns], categorical, titles, path)
+        chosen, names = schema.positions or [], table.names
+        more = {"names": [names[n] for n in chosen], "label_name": names[label]} if names else {}
+        schema = schema.model_copy(update={"label": label, **more})
     items = _stacked([columns[n] for n in chosen], schema)
-    grouped_by = None if group is None else titles[group]
-    return replace(
-        samples, items=items, schema=schema, times=survey.times, groups=groups, grouped_by=grouped_by
-    )
+    samples = replace(samples, items=items, schema=schema, times=survey.times)
+    if (group := survey.group if group is None else group) is None:
+        return samples
+    return replace(samples, groups=_groups(table, group), grouped_by=titles[group])
 
 
 def read_unlabelled(path: Path, expected: Expected) -> np.ndarray:
@@ -84,28 +75,20 @@ def from_array(samples: Samples, where: object, expected: Expected) -> Samples:
     if expected.group is not None or (not is_table and (expected.ignore or expected.keep)):
         raise InputError(f"{where} is no CSV table, so it has no columns for --group, --ignore or --keep.")
     if not is_table:
-        return samples
+        return replace(samples, times=np.arange(len(items))) if _are_windows_of_a_log(samples) else samples
     if not (schema or expected.any_classes):
         _refuse_quantity(samples.classes, len(samples), f"The labels of {where}")
-    if schema:
+    if schema and not expected.is_split:
         return replace(samples, items=rows_for(schema, items, where), schema=schema)
-    items, kinds = as_numbers(items, where)
+    numbers, kinds = as_numbers(items, where)
     titles = [f"column {n + 1}" for n in range(items.shape[1])]
     named = {_position(name, len(titles), where, "--ignore"): "--ignore" for name in expected.ignore}
     kept = {_position(name, len(titles), where, "--keep") for name in expected.keep}
-    values = {n: column.astype(float) for n, column in enumerate(items.T)}
-    survey = survey_columns(
-        values, {*np.flatnonzero(kinds).tolist()}, samples.labels, titles, named, kept, {}
-    )
-    if not (chosen := [n for n in values if n not in survey.left_out]):
-        raise InputError(f"{where} has no column to learn from. Add features, or name some with --keep.")
-    schema = Schema(
-        categorical=[kinds[n] for n in chosen],
-        positions=chosen,
-        width=len(titles),
-        left_out={titles[n]: why for n, why in sorted(survey.left_out.items())},
-    )
-    samples = replace(samples, items=items[:, chosen], schema=schema, times=survey.times)
+    values = {n: column.astype(float) for n, column in enumerate(numbers.T)}
+    categorical = {*np.flatnonzero(kinds).tolist()}
+    survey = survey_columns(values, categorical, samples.labels, named, kept, {})
+    schema = schema or _schema(survey, [*values], categorical, titles, where)
+    samples = replace(samples, items=rows_for(schema, items, where), schema=schema, times=survey.times)
     if survey.group is None:
         return samples
     return replace(samples, groups=values[survey.group], grouped_by=titles[survey.group])
@@ -126,11 +109,36 @@ def are_pixels(rows: np.ndarray) -> bool:
     return rows.dtype == np.uint8 and rows.shape[1] >= PIXEL_ROW and rows.max() >= 128
 
 
+def _are_windows_of_a_log(samples: Samples) -> bool:
+    items = samples.items
+    if items.ndim != 3 or items.dtype == np.uint8:
+        return False
+    levels = items.mean(axis=1 if items.shape[1] >= items.shape[2] else 2)  # of each channel
+    return is_log([*levels.T], samples.labels, np.arange(len(items)), near=False)
+
+
 def _open(path: Path, expected: Expected) -> Table:
     schema = expected.schema
     given = (expected.label, expected.group, *expected.ignore, *expected.keep)
     known = [*LABEL_NAMES, *(name for name in given if name and not name.isdecimal())]
     return Table(path, known, header=schema.names if schema else None)
+
+
+def _schema(
+    survey: Survey, columns: Sequence[int], categorical: set[int], titles: Sequence[str], where: object
+) -> Schema:
+    for n in survey.doubtful:
+        flag = repr(titles[n].removeprefix("column "))
+        raise InputError(
+            f"The class follows {titles[n]}, whose values look like an id's or a clock's, so learning from "
+            f"it could give a false score. Add --ignore {flag}, or --group {flag} if it names people or "
+            f"sessions, or --keep {flag} if it is a feature."
+        )
+    if not (chosen := [n for n in columns if n not in survey.left_out]):
+        raise InputError(f"{where} has no column to learn from. Add features, or name some with --keep.")
+    left_out = {titles[n]: why for n, why in sorted(survey.left_out.items())}
+    kinds = [n in categorical for n in chosen]
+    return Schema(categorical=kinds, positions=chosen, width=len(titles), left_out=left_out)
 
 
 def _stacked(columns: Sequence[Column], schema: Schema) -> np.ndarray:

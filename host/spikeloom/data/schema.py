@@ -47,6 +47,7 @@ class Expected(NamedTuple):
     keep: Sequence[str] = ()
     group: str | None = None
     any_classes: bool = False  # the labels are classes, however much they look like a quantity
+    is_split: bool = False  # samples will be held out of it
     pixels: bool = False  # the rows are pictures, or intensities
 
 

@@ -74,9 +74,11 @@ class ImagesTask(ClassifyingTask[ImagesSettings]):
             isinstance(self.stored, IntensityPreprocessor) or bool(settings.size) or settings.scaling == "raw"
         )
         known = Expected(settings.label, self.schema, any_classes=bool(settings.mode), pixels=is_plain)
-        if self.schema is None:
-            known = known._replace(ignore=settings.ignore, keep=settings.keep)
-        return sources.find_splits(data, known._replace(group=settings.group if self.may_split else None))
+        if self.may_split:
+            known = known._replace(
+                ignore=settings.ignore, keep=settings.keep, group=settings.group, is_split=True
+            )
+        return sources.find_splits(data, known)
 
     def choose_input(self, samples: Samples, stored: Any) -> Preprocessor:
         if isinstance(stored, FeaturePreprocessor):

@@ -113,7 +113,7 @@ def test_what_was_learnt_is_not_exported(learn, save, rng, tmp_path):
         assert formats.load(tmp_path / name).state == {}
         digest = run.checkpoint.state["learnt"][0]
         assert not any(form in (tmp_path / name).read_bytes() for form in (digest.tobytes(), b"%d" % digest))
-        assert "may hold samples that were learnt" in spikeloom.evaluate(tmp_path / name, data=path)["split"]
+        assert "no record of its samples" in spikeloom.evaluate(tmp_path / name, data=path)["split"]
 
 
 def test_copies_cannot_flatter(learn, save, rng):
@@ -145,6 +145,19 @@ def test_overlapping_windows_are_held_out_by_person_or_by_time(learn, save, rng)
     shuffled = learn(save({"who": subject} | table, order=rng.permutation(3000)), group="who")
     assert shuffled.summary["split"] == by_person["split"] and shuffled.summary["features"] == 6
     assert spikeloom.evaluate(shuffled.path)["recall"] == shuffled.summary["recall"]
+
+
+@pytest.mark.parametrize("is_array", [False, True])
+@pytest.mark.parametrize("sessions", [1, 10])
+def test_a_log_is_split_in_the_same_way_when_its_run_resumes(learn, save, rng, is_array, sessions):
+    x = np.c_[np.arange(600) * sessions // 600, np.cumsum(rng.normal(size=(600, 3)), axis=0) % 9]
+    y = np.arange(600) // 5 % 2
+    run = learn((x, y) if is_array else save(named(x, y)))
+    summary = run.summary
+    assert summary["split"].startswith("by time" if sessions == 1 else "by group")
+    (run.path / "summary.json").unlink()
+    resumed = spikeloom.resume(run.path, quiet=True, report=False).summary
+    assert (resumed["split"], resumed["recall"]) == (summary["split"], summary["recall"])
 
 
 @pytest.mark.parametrize("deviations", [9, 20])

@@ -132,3 +132,17 @@ def test_a_log_is_held_out_by_time_even_if_it_was_shuffled():
     for label in (0, 1):
         own = samples.labels == label
         assert order[train & own].max() < order[test & own].min()
+
+
+def test_copies_under_ids_of_their_own_are_still_copies():
+    x = np.c_[np.arange(900), np.repeat(RNG.normal(size=(300, 4)), 3, axis=0)]
+    samples = from_array(Samples.labelled(x, np.repeat(LABELS, 3), ""), "", Expected())
+    assert samples.schema.positions == [1, 2, 3, 4]
+    assert "copies on one side" in split(samples, method_for(samples)).how
+
+
+def test_overlapping_windows_are_a_log():
+    signal = np.cumsum(RNG.normal(size=(3100, 3)), axis=0)
+    windows = np.stack([signal[start : start + 100] for start in range(0, 3000, 10)])
+    for items, method in ((windows, "time"), (RNG.permutation(windows), "random")):
+        assert method_for(from_array(Samples.labelled(items, LABELS, ""), "", Expected())) == method

@@ -51,8 +51,6 @@ def for_scoring(data: Samples, settings: TrainingSettings, learnt: np.ndarray, *
     data, how = (
         (_limited(data, settings), "the test data that was given") if is_test else (data, "all the data")
     )
-    if not len(learnt):
-        how += ", which may hold samples that were learnt: the network has no record of them" * (not is_test)
     data, how, overlap = _unlearnt(data, how, learnt)
     return Parts(None, _limited(data, settings), how, learnt, overlap)
 

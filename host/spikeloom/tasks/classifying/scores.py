@@ -42,7 +42,16 @@ def scores_of(
         "baseline_accuracy": sizes.max() / len(labels),
         "balanced_accuracy": recall.mean(),
         "chance_accuracy": 1 / len(present) if len(present) > 1 else 1 / len(classes),
-        "accuracy_margin": DEVIATIONS * deviation,
+        "accuracy_margin": DEVIATIONS * deviation * np.sqrt(_rows_for_one(labels, guesses)),
         "recall": dict.fromkeys(map(str, classes))
         | {str(classes[n]): r for n, r in zip(present.tolist(), recall, strict=True)},
     }
+
+
+def _rows_for_one(labels: np.ndarray, guesses: np.ndarray) -> float:
+    """How many samples are worth one independent one: over 1 where neighbours fare alike, as in a log."""
+    is_right = guesses == labels
+    recall = np.bincount(labels, is_right) / np.maximum(np.bincount(labels), 1)
+    luck = (is_right - recall[labels])[np.argsort(labels, kind="stable")]
+    likeness = min(max(luck[1:] @ luck[:-1] / max(luck @ luck, 1e-9), 0), 0.9)
+    return float((1 + likeness) / (1 - likeness))

@@ -211,6 +211,8 @@ class ClassifyingTask(Task[S]):
         else:
             found = parts.for_scoring(read_test(), settings, before, is_test=has_test)
         self.split = found.how
+        if (settings.init if self.learning else not is_own) and not (has_test or len(before)):
+            self.split += "; the network has no record of its samples, so it may have learnt some of these"
         self.is_new_data = origin is not None and not is_resumed
         self.is_new_data &= not (is_own and (has_test or found.overlap or not len(before)))
         if self.learning and not has_test:
