@@ -30,7 +30,7 @@ class Feature(BaseModel):
     missing: bool = False  # whether a missing cell has one too
     knots: tuple[float, ...] = ()
     middle: int = 0  # the knot at which no input is on
-    small: float = 0  # few values that were learnt, 0 apart, were nearer to 0
+    sizes: tuple[float, float] = (0, 0)  # between which lay nearly all the magnitudes learnt, 0 apart
 
     @model_validator(mode="after")
     def _rises(self) -> Self:
@@ -66,7 +66,7 @@ class Feature(BaseModel):
             missing=bool(np.isnan(values).any()),
             knots=tuple(knots.tolist()),
             middle=int(np.abs(knots - median).argmin()),
-            small=float(np.quantile(sizes, 0.02)) if len(sizes) else 0,
+            sizes=tuple(np.quantile(sizes, (0.02, 0.98)).tolist()) if len(sizes) else (0, 0),
         )
 
     @property
@@ -95,8 +95,15 @@ class Feature(BaseModel):
             return ~is_known * (0 < len(self.marks) < MOST_CATEGORIES // 4)
         low, high = self.knots[0], self.knots[-1]
         spans = np.maximum(low - values, values - high) / (high - low)
-        is_tiny = (values != 0) & (np.abs(values) < self.small / 3)
-        return ~is_known * (((spans > 1) | is_tiny | np.isnan(values)).astype(int) + (spans > FAR_SPANS))
+        size, (small, large) = np.abs(values), self.sizes
+        is_strange = (
+            (spans > 1)
+            | ((size > 0) & (size < small / 2))
+            | (size > (2 * large or np.inf))
+            | np.isnan(values)
+        )
+        is_far = (spans > FAR_SPANS) | ((spans > 0) & (size > 0) & (size < small / 100))
+        return ~is_known * (is_strange.astype(int) + is_far)
 
 
 def fit(values: np.ndarray, categorical: Sequence[bool], drawn: np.ndarray, room: int) -> list[Feature]:
@@ -143,7 +150,7 @@ def strange_features(features: Sequence[Feature], values: np.ndarray) -> Iterato
     if len(values) >= FEW_SAMPLES:
         is_strange = is_mostly & (2 * strange >= FEW_SAMPLES)
     else:
-        is_strange = is_mostly & ((2 * strange.sum() > telling.sum()) | (grades.min(axis=0) > 1))
+        is_strange = is_mostly & ((2 * strange.sum() > max(telling.sum(), 2)) | (grades.min(axis=0) > 1))
     return iter(np.flatnonzero(is_strange).tolist())
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from spikeloom.core.errors import InputError
+from spikeloom.data.copies import near_copies
 from spikeloom.data.files import opened
 from spikeloom.data.samples import Samples, distinct, rank_in_class
 from spikeloom.data.scaling import CHUNK_VALUES
@@ -99,7 +100,7 @@ def hold_out(
         train, test = _by_time(labels, times, wanted, barred)
         how = "by time: the last rows of each class"
     else:
-        sets = np.arange(len(labels)) if method == "rows" else contents
+        sets = np.arange(len(labels)) if method == "rows" else _sets_of_copies(samples, contents)
         test = _at_random(labels, sets, wanted, rng, barred)
         train = ~test
         if method == "rows":
@@ -127,13 +128,20 @@ def _digest(item: Any) -> int:
     return int.from_bytes(digest.digest(), "little")
 
 
+def _sets_of_copies(samples: Samples, contents: np.ndarray) -> np.ndarray:
+    if not samples.schema:
+        return contents
+    _, firsts, which = np.unique(contents, return_index=True, return_inverse=True)
+    return near_copies(samples.items[firsts], samples.schema.categorical)[which]
+
+
 def _at_random(
     labels: np.ndarray, sets: np.ndarray, wanted: np.ndarray, rng: np.random.Generator, barred: np.ndarray
 ) -> np.ndarray:
     _, firsts, which, counts = np.unique(sets, return_index=True, return_inverse=True, return_counts=True)
     leaders = np.sort(firsts)  # the first of each set of copies stands for it
     leaders = leaders[rng.permutation(len(leaders))]
-    is_held = np.zeros(len(counts), bool)
+    is_held, barred = np.zeros(len(counts), bool), (np.bincount(which, barred) > 0)[which]
     for label in distinct(labels[leaders]):
         own = leaders[labels[leaders] == label]
         free = which[own[~barred[own]]][: len(own) - 1]

@@ -124,6 +124,23 @@ def test_copies_cannot_flatter(learn, save, rng):
         learn(path, test_data=shutil.copy(path, path.with_name("test.csv")))
 
 
+@pytest.mark.parametrize("jitter", [1e-4, 1e-2])
+def test_near_copies_cannot_flatter(learn, rng, jitter):
+    rows = rng.permutation(900) % 300
+    x = rng.normal(size=(300, 8))[rows] + rng.normal(0, jitter, (900, 8))
+    summary = learn((x, rows % 3), epochs=30).summary
+    assert is_chance(summary) and "copies on one side" in summary["split"]
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_a_skewed_column_in_other_units_is_refused(learn, rng, tmp_path, factor):
+    x = np.c_[rng.normal(size=1500), rng.lognormal(0, 2, 1500)]
+    run = learn((x, x[:, 0] > 0))
+    np.save(tmp_path / "other.npy", x * [1, factor])
+    with pytest.raises(InputError, match="feature 2 runs from"):
+        spikeloom.predict(run.path, tmp_path / "other.npy")
+
+
 def test_copied_pictures_cannot_flatter(train, rng):
     x, y = rng.integers(256, size=(150, 6, 6), dtype=np.uint8), np.arange(150) % 3
     assert is_chance(train((np.tile(x, (3, 1, 1)), np.tile(y, 3)), epochs=40).summary)

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spikeloom.core.errors import InputError
+from spikeloom.data.copies import near_copies
 from spikeloom.data.features import from_array
 from spikeloom.data.samples import Samples
 from spikeloom.data.schema import Expected
@@ -146,3 +147,13 @@ def test_overlapping_windows_are_a_log():
     windows = np.stack([signal[start : start + 100] for start in range(0, 3000, 10)])
     for items, method in ((windows, "time"), (RNG.permutation(windows), "random")):
         assert method_for(from_array(Samples.labelled(items, LABELS, ""), "", Expected())) == method
+
+
+@pytest.mark.parametrize("shape", [(20, 1), (300, 1), (5000, 1), (5000, 2), (300, 8)])
+def test_rows_that_are_merely_close_are_no_copies(shape):
+    assert len(set(near_copies(RNG.normal(size=shape), [False] * shape[1]))) == shape[0]
+
+
+def test_a_steady_state_is_no_set_of_copies():
+    rows = RNG.normal(size=(1000, 4)) * np.where(np.arange(1000) < 200, 1e-4, 1)[:, None]
+    assert len(set(near_copies(rows, [False] * 4))) > 990
