@@ -60,7 +60,7 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         rows, labels = self._checked(X, y, reset=True)
         model, classes = self._new_model(rows, labels, example_labels=labels)
         numbers = classes.searchsorted(labels)
-        drawn, count = table_epochs(numbers)
+        drawn, count = table_epochs(numbers, rows.shape[1])
         count = self.epochs or model.rule.recipes[model.settings.recipe].get("epochs", count)
         epochs = Epochs(model, model.description.preprocessor.batch(rows[drawn])[0], numbers[drawn], count)
         while model.learned < epochs.total:

@@ -6,6 +6,7 @@ from spikeloom.data.samples import balanced
 
 UNEVEN = 3  # a class this many times the size of another calls for balance
 PASSES = 5  # over a middling class, for each class that there is
+PLENTY = 100  # rows of a class for each feature, from which more passes pay
 FEWEST_SHOWN, MOST_SHOWN = 3000, 600_000
 MOST_STORED = 200_000  # unless there are more samples than that
 
@@ -15,14 +16,15 @@ def is_uneven(labels: np.ndarray) -> bool:
     return bool(sizes.max() > UNEVEN * sizes.min())
 
 
-def table_epochs(labels: np.ndarray) -> tuple[np.ndarray, int]:
+def table_epochs(labels: np.ndarray, features: int) -> tuple[np.ndarray, int]:
     """The rows of an epoch, as many of each class, and the number of epochs that suits them.
 
     Tables are noisy, so a network that sees the same rows too often learns them by heart.
     """
     sizes = np.sort(np.unique(labels, return_counts=True)[1])
     classes, middling = len(sizes), int(sizes[(len(sizes) - 1) // 2])
-    shown = max(min(PASSES * classes**2 * middling, MOST_SHOWN), FEWEST_SHOWN, len(labels) // 2)
+    passes = PASSES * classes * min(max(middling / features / PLENTY, 1), 2.5)
+    shown = max(min(round(passes * classes * middling), MOST_SHOWN), FEWEST_SHOWN, len(labels) // 2)
     rows = balanced(labels, min(max(shown, len(labels) * (shown >= MOST_SHOWN)), _every_sample(sizes)))
     return rows, max(1, round(shown / len(rows)))
 

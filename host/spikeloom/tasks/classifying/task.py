@@ -302,7 +302,7 @@ class ClassifyingTask(Task[S]):
         settings, held = self.settings, None
         if settings.validation:
             train, held = parts.for_validation(train, settings)
-        drawn, epochs = self._draw(train.labels)
+        drawn, epochs = self._draw(train)
         self.train_samples = len(train) if drawn is None else len(np.unique(drawn))
         if drawn is not None and train.items.dtype != object:
             train, drawn = train.take(drawn), None
@@ -328,11 +328,11 @@ class ClassifyingTask(Task[S]):
             revisits.state = self._state
         return revisits
 
-    def _draw(self, labels: np.ndarray) -> tuple[np.ndarray | None, int | None]:
+    def _draw(self, samples: Samples) -> tuple[np.ndarray | None, int | None]:
         """The samples of an epoch, or None for each once; and the epochs, or None for the usual number."""
-        balance = self.settings.balance
+        balance, labels = self.settings.balance, samples.labels
         if self.design.is_table:
-            rows, epochs = table_epochs(labels)
+            rows, epochs = table_epochs(labels, samples.items.shape[1])
             return (
                 (None, max(1, round(epochs * len(rows) / len(labels))))
                 if balance is False
