@@ -16,7 +16,7 @@ from spikeloom.data.scaling import CHUNK_VALUES, FULL
 
 STEPS = 16  # inputs for a number, if there is room
 MOST_CATEGORIES = 64
-EVEN_SHARE = 0.5  # knots lie this far from the quantiles towards even spacing
+EVEN_SHARE = 0.8  # knots lie this far from the quantiles towards even spacing
 FEW_SAMPLES = 8  # fewer cannot show that a feature is strange; only a whole sample can be
 FAR_SPANS = 10
 

@@ -24,6 +24,7 @@ class Split(NamedTuple):
     train: np.ndarray  # for each sample, whether it is learnt
     test: np.ndarray
     how: str
+    sets: np.ndarray | None = None  # if there are copies, a number that each sample shares with its own
 
 
 def digests(items: np.ndarray) -> np.ndarray:
@@ -88,6 +89,7 @@ def hold_out(
     labels, sizes = samples.labels, np.bincount(samples.labels)
     wanted = np.minimum(np.maximum(np.rint(sizes * share), 1), sizes - 1)
     rng, how = np.random.default_rng(seed), f"at random, the same share of each class (split_seed = {seed})"
+    copies = None
     if method == "group":
         if samples.groups is None:
             raise InputError("split=group needs a table's column of groups. Name it with --group.")
@@ -106,13 +108,13 @@ def hold_out(
         if method == "rows":
             how += ", though equal rows may lie on both sides"
         elif len(distinct(sets)) < len(sets):
-            how += ", with copies on one side"
+            how, copies = f"{how}, with copies on one side", sets
     if not test.any():
         cause = "The network has learnt all of these samples" if barred.all() else "There are too few samples"
         if not barred.all() and 2 * len(distinct(contents)) <= len(contents):
             cause = "Too many samples are copies of others"
         raise InputError(f"{cause}, so none can be held out ({method}). Add some, or give --test-data.")
-    return Split(train, test, how)
+    return Split(train, test, how, copies)
 
 
 def _digest(item: Any) -> int:

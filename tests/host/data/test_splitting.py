@@ -33,7 +33,7 @@ def surveyed(*columns, labels=LABELS, **expected):
 @given(sizes=SIZES, seed=st.integers(0, 99))
 def test_a_hold_out_is_disjoint_stratified_and_seeded(sizes, seed):
     samples = numbered(sizes)
-    train, test, _ = split(samples, seed=seed)
+    train, test, *_ = split(samples, seed=seed)
     assert (train != test).all()
     assert np.bincount(samples.labels[test]).tolist() == [max(1, round(size / 5)) for size in sizes]
     assert np.array_equal(test, split(samples, seed=seed).test)
@@ -45,7 +45,7 @@ def test_what_was_learnt_is_never_held_out_and_every_class_is_learnt(sizes, seed
     samples = numbered([size + 10 for size in sizes])
     groups = np.arange(len(samples)) // 2
     barred = np.random.default_rng(seed).random(len(samples))[groups] < 0.3
-    train, test, _ = split(Samples(**vars(samples) | {"groups": groups}), method, seed, barred)
+    train, test, *_ = split(Samples(**vars(samples) | {"groups": groups}), method, seed, barred)
     assert not (test & (train | barred)).any()
     assert len(set(samples.labels[train])) == len(sizes)
     assert method != "group" or not set(groups[train]) & set(groups[test])
@@ -55,7 +55,7 @@ def test_what_was_learnt_is_never_held_out_and_every_class_is_learnt(sizes, seed
 @given(sizes=SIZES, copies=st.integers(2, 5))
 def test_copies_stay_on_one_side(sizes, copies):
     samples = numbered(sizes).take(np.tile(np.arange(sum(sizes)), copies))
-    train, test, _ = split(samples)
+    train, test, *_ = split(samples)
     assert not set(samples.items[train, 0]) & set(samples.items[test, 0])
 
 
@@ -129,7 +129,7 @@ def test_a_table_sorted_by_a_feature_is_no_log():
 def test_a_log_is_held_out_by_time_even_if_it_was_shuffled():
     order, drift = RNG.permutation(300), np.cumsum(RNG.normal(size=300))
     samples = surveyed(order, drift[order], labels=order // 25 % 2)
-    train, test, _ = split(samples, method_for(samples))
+    train, test, *_ = split(samples, method_for(samples))
     for label in (0, 1):
         own = samples.labels == label
         assert order[train & own].max() < order[test & own].min()

@@ -41,6 +41,8 @@ def for_learning(
         split = _split(data, settings, settings.hold_out, contents, is_known)
         train, test, how = _limited(data.take(split.train), settings), data.take(split.test), split.how
         contents = contents[~split.test]
+        if split.sets is not None:  # side by side, copies widen the score's margin as they should
+            test = test.take(np.argsort(split.sets[split.test], kind="stable"))
     learnt = distinct(np.r_[before, contents]) if remembers else NONE
     test, how, _ = _unlearnt(test, how, learnt)
     return Parts(train, _limited(test, settings), how, learnt, int(is_known.sum()))
