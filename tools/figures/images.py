@@ -5,7 +5,6 @@ Debian's package, and is downloaded if neither is there.
 """
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -16,17 +15,9 @@ import numpy as np
 
 import spikeloom
 from spikeloom.data.sources import find_splits
-from tests.environments import python_with
 from tools.figures.seeded import Bench, median_and_worst, print_sections, print_table
 
 HEADER = ["data", "settings", "seeds", "accuracy: median / worst", "cycles to learn a sample", "to infer"]
-WRITE_TABLES = """
-import sys, numpy, sklearn.datasets
-for name in "digits", "wine":
-    data = getattr(sklearn.datasets, "load_" + name)()
-    rows, header = numpy.c_[data.data, data.target], ",".join([*data.feature_names, "target"])
-    numpy.savetxt(f"{sys.argv[1]}/{name}.csv", rows, "%.10g", ",", header=header, comments="")
-"""
 
 
 def data_set(name: str) -> str:
@@ -54,10 +45,6 @@ def mnist_as(bench: Bench, name: str, count: int | None = None, inverted: bool =
 
 def small(bench: Bench) -> None:
     rows = [row(bench, "MNIST, 500 training digits", "images", 5, mnist_as(bench, "few", 500))]
-    subprocess.run([python_with("scikit-learn"), "-c", WRITE_TABLES, bench.folder], check=True)
-    rows += [
-        row(bench, f"{name} as CSV", "images", 5, bench.folder / f"{name}.csv") for name in ("digits", "wine")
-    ]
     print_table(HEADER, rows)
 
 

@@ -70,8 +70,7 @@ def survey_columns(
     in_step = sorted(n for n, role in roles.items() if role is Role.SORTED and n not in named)
     numbers = values.keys() - categorical - named.keys() - (roles.keys() - {*in_step})
     ordered = {n for n in numbers if n in in_step or is_sorted(values[n][rows], classes[rows])}
-    levels = {n: len(distinct(values[n])) for n in {*in_step, *ordered}}
-    near = any(levels[n] > len(rows) / 20 for n in ordered)
+    near = any(len(distinct(values[n])) > len(rows) / 20 for n in ordered)
     clocks = [dates.get(n, values[n]) for n in sorted(roles) if roles[n] is Role.CLOCK]
     counters = [values[n] for n in sorted(roles) if roles[n] is Role.COUNTER]
     orders = [each for each in clocks + counters if each is not None and _never_restarts(each)]
@@ -79,8 +78,7 @@ def survey_columns(
     features = [values[n] for n in numbers - ordered]
     for times in (*orders, in_file := np.arange(len(labels))):
         if is_log(features, classes, rows[np.argsort(times[rows], kind="stable")], near=near):
-            blocks = [n for n in in_step if 3 * levels[n] <= len(rows) and not np.isnan(values[n]).any()]
-            survey.times, survey.group = times, min(blocks, key=levels.__getitem__, default=None)
+            survey.times, survey.group = times, _coarsest({n: values[n][rows] for n in in_step})
             break
     else:
         roles = {n: role for n, role in roles.items() if role is not Role.SORTED}
@@ -88,6 +86,14 @@ def survey_columns(
             survey.times = clock if clock is not None and _never_restarts(clock) else in_file
     survey.left_out = {n: str(role) for n, role in roles.items()} | {**named}
     return survey
+
+
+def _coarsest(columns: Mapping[int, np.ndarray]) -> int | None:
+    """Of those that come in blocks of rows, the one with the fewest values."""
+    in_blocks = (
+        n for n, each in columns.items() if 3 * _blocks(each) <= len(each) and not np.isnan(each).any()
+    )
+    return min(in_blocks, key=lambda n: len(distinct(columns[n])), default=None)
 
 
 def _distinct_rows(columns: Iterable[np.ndarray]) -> np.ndarray:

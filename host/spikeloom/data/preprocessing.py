@@ -226,7 +226,7 @@ class FeaturePreprocessor(Preprocessor):
         rows = as_array(x)
         if rows.shape[:1] == (0,):
             return np.empty((0, self.inputs), np.uint8), False
-        is_single = rows.ndim < 2
+        is_single = rows.ndim < 2 or (len(rows) > 1 and rows.size == len(self.features))
         return self.intensities(self.values(rows.reshape(1, -1) if is_single else rows, "x"), "x"), is_single
 
     def values(self, items: np.ndarray, where: object) -> np.ndarray:

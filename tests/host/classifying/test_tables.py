@@ -231,7 +231,7 @@ def test_other_units_are_refused_unless_allowed(learn, save, rng):
 
 
 def test_a_deep_network_that_learns_nothing_says_so(train):
-    summary = train("mnist-small", net="-".join(["64"] * 8), epochs=1, limit=500, rate=0).summary
+    summary = train("mnist-small", net="-".join(["64"] * 8), epochs=1, limit=500).summary
     assert summary["headline"].startswith("No better than always answering the commonest class")
 
 

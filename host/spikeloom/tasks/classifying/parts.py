@@ -86,4 +86,4 @@ def _unlearnt(test: Samples, how: str, learnt: np.ndarray) -> tuple[Samples, str
             f"All {count:,} samples to score are among those to learn from, so the score would say "
             "nothing of new data. Give other data or, to score them all the same, add --set split=rows."
         )
-    return test.take(~is_learnt), f"{how}, less {count:,} samples that are among those learnt", count
+    return test.take(~is_learnt), f"{how}, less {count:,} that the network has learnt", count
