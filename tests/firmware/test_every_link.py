@@ -22,8 +22,9 @@ def train(folder, device, net, epochs=1, seed=0):
 @pytest.mark.parametrize("kind", ["tcp", "serial"])
 def test_a_faulty_link_gives_the_twins_weights(kind, tmp_path):
     faults = Faults(seed=3, rate=0.08)
+    expected = train(tmp_path / "twin", "twin", "256")  # first, so no client waits for the twin to compile
     with route(kind, TwinPort(), faults) as url:
-        assert train(tmp_path / "linked", url, "256") == train(tmp_path / "twin", "twin", "256")
+        assert train(tmp_path / "linked", url, "256") == expected
     assert faults.done.total() > 5
 
 

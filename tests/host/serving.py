@@ -1,6 +1,7 @@
 """A server in a thread of the test's own process."""
 
 import threading
+import time
 from contextlib import contextmanager
 
 from spikeloom.link.serving import open_listener
@@ -22,3 +23,5 @@ def served(port, sampler=None, listen="tcp://127.0.0.1:0", token=None, **server_
     finally:
         server.stopping = True
         listening.join()
+        while getattr(listener, "_connections", 0):  # one that is waiting for a request would still answer it
+            time.sleep(0.01)
