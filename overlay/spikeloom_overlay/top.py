@@ -32,7 +32,9 @@ def shell_verilog(engine: Any, lanes: int, clock_mhz: float = 100) -> str:
 
     m = Module()
     m.domains.sync = sync = ClockDomain()
-    m.d.comb += [sync.clk.eq(aclk), sync.rst.eq(~aresetn)]
+    in_reset = Signal(init=1, reset_less=True)  # here, since the processor's reset block is far away
+    m.d.sync += in_reset.eq(~aresetn)
+    m.d.comb += [sync.clk.eq(aclk), sync.rst.eq(in_reset)]
     m.submodules.shell = shell
 
     ports = [aclk, aresetn]

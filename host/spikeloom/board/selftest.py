@@ -11,17 +11,21 @@ import numpy as np
 from spikeloom.chip import Chip
 from spikeloom.link import Device, EngineError, Window, connect, connected
 from spikeloom.rules import Dense, Network, SpikeBP
-from spikeloom_fw.packets import PROGRAM, engine_id
+from spikeloom_fw.packets import engine_id
 from spikeloom_overlay import isa
 
-from . import probes
+from . import collisions, probes
 
-SHORT_WORDS, LONG_WORDS = 8, 4097  # a board sends the first through the FIFO, and the second by DMA
+SHORT_WORDS, LONG_WORDS = 4, 4097  # a board sends the first through the FIFO, and the second by DMA
 CLOCK_SECONDS, CLOCK_TOLERANCE = 0.5, 0.05
 WINDOW_RUNS = 20
 LEARNING_SAMPLES, LEARNING_INPUTS, LEARNING_CLASSES = 24, 96, 4
 BUSES = ("FIFO", "DMA")
 REBUILD = "Build again with a lower --clock-mhz, and check the board's power supply."
+WRONG_RAM = (
+    "The {} are right, except just after they are written: synthesis has put them in block RAM. A slower "
+    "clock will not help. Build again with this release, and look for them in reports/utilization.txt."
+)
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,10 @@ class _FaultError(Exception):
 
 
 def selftest(device: str | Device = "twin") -> list[Check]:
-    """Check a device's ID, FIFO, DMA, clock, every lane, and a short learning run.
+    """Check a device's ID, FIFO, DMA, clock, RAM, every lane, and a short learning run.
 
     Args:
-        device: What to check: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+        device: What to check: twin, rtl, tcp://HOST[:PORT], serial://PORT or ulx3s://PORT.
     """
     return list(run_checks(device))
 
@@ -66,8 +70,19 @@ def run_checks(device: str | Device) -> Iterator[Check]:
                     yield Check(name, True, detail)
                 except (_FaultError, EngineError) as fault:
                     cause = str(fault).rstrip(".")
-                    yield Check(name, False, f"{cause}. {advice}")
+                    advice = REBUILD if name == "DMA" and tested.board == "ULX3S" else advice  # it has none
+                    yield Check(name, False, f"{cause}. {_wrong_ram(tested) or advice}")
                     broken_bus = name if name in BUSES else None
+
+
+def _wrong_ram(device: Device) -> str | None:
+    """That fault can fail any check, so it is looked for after each failure."""
+    try:
+        with device.hold():
+            arrays = collisions.faulty_arrays(device)
+    except EngineError:
+        return None
+    return WRONG_RAM.format(" and the ".join(arrays)) if arrays else None
 
 
 def _random(bits: int, *shape: int) -> np.ndarray:
@@ -92,15 +107,13 @@ def _compare_lanes(received: Any, expected: Any) -> None:
 
 
 def _fifo(device: Device) -> str:
-    """Loads its program an instruction a packet, so that nothing is long enough for the DMA."""
     compiled = probes.echo(device.lanes)
-    for address, listed in enumerate(compiled.code):
-        device.call([PROGRAM | address, *isa.encode([listed.instruction])])
+    collisions.load_singly(device, [listed.instruction for listed in compiled.code])
     for packet in compiled.boot[1:]:
         device.call(packet)
-    words = _random(32, SHORT_WORDS)
-    for pattern in (words, ~words):
-        _compare_words(pattern, device.call([compiled.entries["echo"], SHORT_WORDS, *pattern], SHORT_WORDS))
+    words, echo = _random(32, 2, SHORT_WORDS), [compiled.entries["echo"], SHORT_WORDS]
+    for pattern in (*words, *~words):
+        _compare_words(pattern, device.call([*echo, *pattern], SHORT_WORDS))
     return "short packets come back unchanged"
 
 
@@ -145,6 +158,12 @@ def _clock(device: Device) -> str:
     if abs(mhz / device.clock_mhz - 1) > CLOCK_TOLERANCE:
         raise _FaultError(f"it runs at {mhz:.3g} MHz, not {device.clock_mhz:g}")
     return f"{mhz:.1f} MHz measured, {device.clock_mhz:g} set"
+
+
+def _early_reads(device: Device) -> str:
+    if collisions.faulty_arrays(device):
+        raise _FaultError("a word is read wrongly")
+    return "every register file can be read just after a write"
 
 
 def _registers(device: Device) -> str:
@@ -216,6 +235,7 @@ _CHECKS: list[tuple[str, Callable[[Device], str], str]] = [
     ("DMA", _dma, "The FIFO works: deploy with --no-dma to use it for everything."),
     ("ID", _identity, "Deploy the build again."),
     ("clock", _clock, "Another program may have changed it: restart the board's service."),
+    ("RAM", _early_reads, REBUILD),
     ("registers", _registers, REBUILD),
     ("multipliers", partial(_arithmetic, "multiply", "every lane gives the right products"), REBUILD),
     ("saturation", partial(_arithmetic, "saturate", "every lane saturates registers and rows"), REBUILD),

@@ -42,6 +42,21 @@ proc map_memory {segment offset range} {
         [get_bd_addr_spaces spikeloom_0/m_axi] [get_bd_addr_segs ps/$segment]
 }
 
+proc run_to_end {name args} {
+    launch_runs $name {*}$args -jobs 2
+    wait_on_run $name
+    if {[get_property PROGRESS [get_runs $name]] ne "100%"} {
+        fail "Vivado stopped at: [get_property STATUS [get_runs $name]]. The logs are under project/spikeloom.runs."
+    }
+    open_run $name
+    file mkdir reports
+    report_utilization -hierarchical -file reports/utilization.txt
+}
+
+proc count_cells {kind} {
+    return [llength [get_cells -quiet -hierarchical -filter "REF_NAME =~ $kind* && NAME =~ *spikeloom_0*"]]
+}
+
 create_project -force -part $part spikeloom project
 if {$board_part ne ""} {
     set found [get_board_parts -quiet -latest_file_version $board_part]
@@ -94,18 +109,28 @@ set constrained_mhz [expr {[get_property CONFIG.FREQ_HZ [get_bd_pins $clock]] / 
 make_wrapper -files [get_files $design.bd] -top -import
 set_property top ${design}_wrapper [current_fileset]
 update_compile_order -fileset sources_1
+
+# A wrong kind of RAM gives wrong results with timing met, so the counts are checked before placing.
+run_to_end synth_1
+set halves [expr {2 * [count_cells RAMB36] + [count_cells RAMB18]}]
+set dsps [count_cells DSP48]
+puts "The overlay has [expr {$halves / 2.0}] block RAMs, $dsps DSPs and [count_cells LUT] LUTs of logic."
+if {$halves != $ram_halves} {
+    set cause [expr {$halves > $ram_halves ? "a register file in block RAM, which would corrupt results"
+                                           : "rows, the program or the planes in LUTs"}]
+    fail "Synthesis made [expr {$halves / 2.0}] block RAMs, not [expr {$ram_halves / 2}]. It may have put\
+        $cause. A slower clock will not help: see reports/utilization.txt, and try the image's Vivado version."
+}
+if {$dsps < $least_dsps || $dsps > $most_dsps} {
+    fail "Synthesis made $dsps DSPs, not $least_dsps to $most_dsps, so a lane is not one DSP.\
+        See reports/utilization.txt, and try the image's Vivado version."
+}
+close_design
+
 set run [get_runs impl_1]
 set_property STEPS.PHYS_OPT_DESIGN.IS_ENABLED true $run
-launch_runs impl_1 -to_step write_bitstream -jobs 2
-wait_on_run impl_1
-if {[get_property PROGRESS $run] ne "100%"} {
-    fail "Vivado stopped at: [get_property STATUS $run]. The logs are under project/spikeloom.runs."
-}
-
-open_run impl_1
-file mkdir reports
+run_to_end impl_1 -to_step write_bitstream
 report_timing_summary -file reports/timing.txt
-report_utilization -file reports/utilization.txt
 report_power -file reports/power.txt
 
 # Vivado times the nearest clock that its model of the PLL can make, which may be slower than the board's.

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from amaranth import Module
+from amaranth import Module, Mux
 from amaranth.lib import wiring
-from amaranth.lib.fifo import SyncFIFO, SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
 from spikeloom_fw.registers import FIFO_WORDS
 
+from ..memories import BufferedFifo, Fifo
 from .signatures import FIFO_COUNT, WORDS
 
-WORD_BITS = 33
+WORD_BITS, SKID_WORDS = 33, 2
 
 
 def _join(m: Module, source: Any, sink: Any, enable: Any = 1) -> None:
@@ -23,6 +23,16 @@ def _join(m: Module, source: Any, sink: Any, enable: Any = 1) -> None:
     ]
 
 
+def _queue(m: Module, depth: int, source: Any, sink: Any, enable: Any = 1) -> BufferedFifo:
+    """A block RAM, and then two words that keep its slow output and the sink out of each other's paths."""
+    m.submodules.words = words = BufferedFifo(width=WORD_BITS, depth=depth)
+    m.submodules.skid = skid = Fifo(width=WORD_BITS, depth=SKID_WORDS)
+    _join(m, source, words.w_stream, enable)
+    _join(m, words.r_stream, skid.w_stream)
+    _join(m, skid.r_stream, sink)
+    return words
+
+
 class SendFifo(wiring.Component):
     input: In(WORDS)
     output: Out(WORDS)
@@ -30,12 +40,7 @@ class SendFifo(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.words = words = SyncFIFOBuffered(width=WORD_BITS, depth=FIFO_WORDS)
-        # Keeps the block RAM's slow output, and the engine's `ready`, out of each other's paths.
-        m.submodules.skid = skid = SyncFIFO(width=WORD_BITS, depth=2)
-        _join(m, self.input, words.w_stream)
-        _join(m, words.r_stream, skid.w_stream)
-        _join(m, skid.r_stream, self.output)
+        words = _queue(m, FIFO_WORDS, self.input, self.output)
         m.d.sync += self.room.eq(FIFO_WORDS - words.level)
         return m
 
@@ -50,12 +55,11 @@ class ReceiveFifo(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.words = words = SyncFIFOBuffered(width=WORD_BITS, depth=FIFO_WORDS)
-        _join(m, self.input, words.w_stream, enable=~self.ended)
-        _join(m, words.r_stream, self.output)
+        _queue(m, FIFO_WORDS - SKID_WORDS, self.input, self.output, enable=~self.ended)
 
         put, taken = self.input.valid & self.input.ready, self.output.valid & self.output.ready
-        m.d.sync += self.waiting.eq(self.waiting + put - taken)
+        with m.If(put != taken):
+            m.d.sync += self.waiting.eq(Mux(put, self.waiting + 1, self.waiting - 1))
         with m.If(put & self.input.p.last):
             m.d.sync += self.ended.eq(1)
         with m.If(taken & self.output.p.last):

@@ -4,7 +4,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from amaranth import Module, ResetInserter, Signal
+from amaranth import Module, ResetInserter
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -17,6 +17,7 @@ from .dma_channel import DmaChannel
 from .dma_reader import DmaReader
 from .dma_writer import DmaWriter
 from .fifos import ReceiveFifo, SendFifo
+from .reset import SoftReset
 from .signatures import AXI_LITE, AXI_READ, AXI_WRITE
 from .window import Window
 
@@ -39,7 +40,8 @@ class Shell(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        resetting = Signal()
+        m.submodules.reset = reset = SoftReset()
+        resetting = reset.buses
         soft = ResetInserter(resetting)
         # The blocks that face AXI are spared the soft reset: a transaction, once begun, must be finished.
         m.submodules.bridge = bridge = AxiLiteBridge()
@@ -51,7 +53,7 @@ class Shell(wiring.Component):
         m.submodules.receive_channel = receive_channel = soft(DmaChannel(reg.DMA_RECEIVE))
         m.submodules.send_fifo = send_fifo = soft(SendFifo())
         m.submodules.receive_fifo = receive_fifo = soft(ReceiveFifo())
-        m.submodules.engine = engine = soft(self.engine)
+        m.submodules.engine = engine = reset.holding(m, self.engine)
 
         connect(m, flipped(self.registers), bridge.axi)
         share_reads(m, [reader.axi, window.read], self.memory_read)
@@ -70,7 +72,7 @@ class Shell(wiring.Component):
         m.d.comb += bridge.bus.read_data.eq(reduce(or_, (block.bus.read_data for block in blocks)))
         requested = reduce(or_, (block.reset_request for block in blocks))
         busy = reader.transfer.busy | writer.transfer.busy | window.busy
-        m.d.sync += resetting.eq(requested | resetting & busy)
+        m.d.comb += [reset.request.eq(requested), reset.busy.eq(busy)]
 
         def attach(source: Any, sink: Any, told_room: Any, told_reply: Any) -> None:
             connect(m, source, send_fifo.input)

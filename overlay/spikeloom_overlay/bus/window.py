@@ -4,13 +4,13 @@ from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import wiring
-from amaranth.lib.fifo import SyncFIFO
 from amaranth.lib.wiring import In, Out
 
 from spikeloom_fw import packets
 from spikeloom_fw.registers import DMA_ADDRESS_BITS, MEMORY_WORDS_BITS
 
 from ..isa import FETCH_BITS
+from ..memories import Fifo
 from .bursts import INCREMENTING, NORMAL_BUFFERABLE
 from .signatures import AXI_READ, AXI_WRITE, BOUNDS, BURST_BEATS, TAGGED_WORDS, WORDS
 
@@ -48,7 +48,7 @@ class Window(wiring.Component):
         open_bursts, writing = Signal(range(OPEN_BURSTS + 1)), Signal()
         address, length, upper_half = Signal(DMA_ADDRESS_BITS - 2), Signal(4), Signal()
         outside, failed, tagged, pausing = Signal(), Signal(), Signal(), Signal()
-        data = SyncFIFO(width=32, depth=2 * BURST_BEATS)
+        data = Fifo(width=32, depth=2 * BURST_BEATS)
         m.submodules.data = ResetInserter(self.abort & (beats == 0))(data)
 
         direct = self.input.valid & ~word.paged & ~self.abort
@@ -163,3 +163,33 @@ class Window(wiring.Component):
             m.d.comb += reply.p.data.eq(word.to)
         with m.If(reply.valid & reply.ready):
             m.d.sync += [tagged.eq(~tagged & ~reply.p.last), pausing.eq(tagged & pauses)]
+
+
+class ClosedWindow(Window):
+    """What a `Window` of no words does, without its bursts: for a board that has no memory."""
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        word, wanted, owing, outside = self.input.p, Signal(FETCH_BITS), Signal(), Signal()
+        m.d.comb += self.fetched_valid.eq(owing)
+        with m.If(owing):
+            m.d.sync += [wanted.eq(wanted - 1), owing.eq(wanted != 1), outside.eq(1)]
+        with m.Elif(word.paged):
+            self._page(m, Signal(name="tagged"), Signal(name="pausing"))
+        with m.Elif(word.to == packets.TO_REPLY):
+            m.d.comb += [
+                self.reply.payload.eq(Cat(word.data, word.last)),
+                self.reply.valid.eq(self.input.valid),
+            ]
+            m.d.comb += self.input.ready.eq(self.reply.ready)
+            with m.If(word.last & outside):
+                m.d.comb += self.reply.p.data[:4].eq(packets.OUTSIDE_WINDOW)
+            with m.If(word.last & self.input.valid & self.reply.ready):
+                m.d.sync += outside.eq(0)
+        with m.Else():
+            m.d.comb += self.input.ready.eq(1)
+            with m.If(self.input.valid & (word.to == packets.TO_FETCH)):
+                m.d.sync += [wanted.eq(word.data), owing.eq(word.data[:FETCH_BITS].any())]
+            with m.If(self.input.valid & (word.to == packets.TO_WINDOW)):
+                m.d.sync += outside.eq(1)
+        return m

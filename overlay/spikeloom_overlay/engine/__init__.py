@@ -1,18 +1,20 @@
 """The engine: a SIMD processor between two streams. See docs/datasheet.md."""
 
+from functools import cache
 from typing import Any
 
-from amaranth import EnableInserter, Module, Mux, ResetInserter
+from amaranth import Module, Mux, ResetInserter
 from amaranth.lib import stream
 from amaranth.lib.wiring import Component, In, Out, connect, flipped
 
 from .. import isa
 from .datapath import Datapath
 from .encoder import Encoder
-from .lane import library_verilog
-from .parts import GROUP_LANES, TAGGED_WORD, WORD
+from .lane import Group, Lane, SplitLane
+from .library import Copy, copy, module_verilog
+from .parts import GROUP_LANES, TAGGED_WORD, WORD, register
 from .repeater import Repeater
-from .scanner import Scanner
+from .scanner import SCANNED, Scanner
 from .sequencer import Sequencer
 from .streams import Streams
 
@@ -42,9 +44,19 @@ class Engine(Component):
         m.submodules.sequencer = between_calls(sequencer)
         m.submodules.scanner = between_calls(scanner)
         m.submodules.repeater = between_calls(repeater)
-        m.submodules.encoder = between_calls(EnableInserter(streams.tick)(encoder))
+        m.submodules.encoder = between_calls(encoder)
         connect(m, flipped(self.input), streams.input)
         connect(m, streams.output, flipped(self.output))
+
+        # The stages before the repeater hear of a stall a cycle late, each from a flip-flop of its own.
+        # The slot that they give out meanwhile waits in `skid`.
+        fetching, scanning, flowing = (
+            copy(m, repeater.advance, name, unless=~streams.running)
+            for name in ("fetching", "scanning", "flowing")
+        )
+        skid = register(SCANNED)
+        m.d.comb += repeater.input.eq(Mux(flowing, scanner.output, skid))
+        m.d.sync += skid.eq(repeater.input)
 
         slot = repeater.event.slot
         m.d.comb += [
@@ -59,19 +71,13 @@ class Engine(Component):
             sequencer.sum_port.en.eq(datapath.total_valid),
             sequencer.running.eq(streams.running),
             sequencer.entry.eq(streams.entry),
-            sequencer.advance.eq(repeater.advance & scanner.ready),
-            scanner.advance.eq(repeater.advance),
+            sequencer.advance.eq(fetching & scanner.ready),
+            scanner.advance.eq(scanning),
             scanner.valid_in.eq(sequencer.valid),
             scanner.slot_in.eq(sequencer.slot),
             scanner.shape.eq(sequencer.shape),
             scanner.write.eq(Mux(encoder.planes.groups, encoder.planes, datapath.planes)),
-            repeater.tick.eq(streams.tick),
-            repeater.valid_in.eq(scanner.valid),
-            repeater.slot_in.eq(scanner.slot),
-            *(
-                getattr(repeater, name).eq(getattr(scanner, name))
-                for name in ("first", "last", "index", "spiking", "negative")
-            ),
+            *(each.tick.eq(streams.tick) for each in (repeater, encoder)),
             *(each.word.eq(streams.word) for each in (repeater, encoder)),
             *(each.ended.eq(streams.ended) for each in (repeater, encoder)),
             repeater.encoder_busy.eq(encoder.busy),
@@ -80,7 +86,7 @@ class Engine(Component):
             encoder.slot.eq(slot),
             datapath.issued.eq(repeater.issued),
             datapath.event.eq(repeater.event),
-            streams.take.eq(repeater.take | encoder.take & streams.tick),
+            streams.take.eq(repeater.take | encoder.take),
             streams.hungry.eq(repeater.hungry | encoder.hungry),
             streams.fetch.eq(repeater.fetch),
             streams.fetch_words.eq(slot.c),
@@ -94,3 +100,10 @@ class Engine(Component):
             streams.activity.eq(datapath.activity),
         ]
         return m
+
+
+@cache
+def library_verilog(*, split_multipliers: bool = False) -> str:
+    """The modules that the engine instantiates."""
+    lane = module_verilog(Lane, SplitLane if split_multipliers else Lane)
+    return lane + module_verilog(Group) + module_verilog(Copy)

@@ -9,7 +9,8 @@ from amaranth.lib.wiring import Component, In, Out
 from .. import isa
 from ..isa import GROUP_CELLS, ONE, Mode, Op, Repeat, RowStep, Source
 from . import lane
-from .lane import CONTROL_WORD, GROUP_TOTAL_CYCLES, Group, instantiate
+from .lane import CONTROL_WORD, GROUP_TOTAL_CYCLES, Group
+from .library import instantiate
 from .parts import (
     ADD,
     CONTROL,
@@ -59,7 +60,7 @@ class Datapath(Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        groups = [instantiate(m, Group, f"group{number}") for number in range(self.lanes // GROUP_LANES)]
+        groups = [instantiate(m, Group, f"group{n}", keep=True) for n in range(self.lanes // GROUP_LANES)]
         control = Signal(CONTROL_WORD)
         m.d.comb += [group.control.eq(control) for group in groups]
 
@@ -123,7 +124,8 @@ class Datapath(Component):
         for bank in range(lane.BANKS):
             drive(control.read[bank], ROW_READ, row=in_banks[bank], enable=read_banks[bank])
         drive(control.keep, ROW_READ + 1, a=a_banks, c=c_banks)
-        picked = Array(group.picked for group in groups)[delayed(m, i.lane)[3 : self.lanes.bit_length() - 1]]
+        latches, group_bits = Array(group.picked for group in groups), len(groups).bit_length() - 1
+        picked = latches[delayed(m, i.lane[3:][:group_bits]) if group_bits else 0]
         picks, factor = delayed(m, real & (i.b_source == isa.LATCHED)), delayed(m, Mux(real, factor, 0))
         m.d.comb += control.operands.b_value.eq(delayed(m, Mux(picks, picked, factor)))
         drive(

@@ -18,12 +18,13 @@ QUAD = 4  # the bytes of a word
 
 
 class Encoder(Component):
-    """Runs beside the program. Wrap it in an enable, so that it pauses with the rest of the engine.
+    """Runs beside the program. Its intake pauses with the engine; a batch that is in never does.
 
     A batch of 32 inputs has max(8, steps) phases. Its words come in the first 8, while the last batch fires.
     With nibbles, 4 stands for 8.
     """
 
+    tick: In(1)
     start: In(1)
     slot: In(SLOT)
     word: In(32)
@@ -43,20 +44,21 @@ class Encoder(Component):
 
         nibbles = register(1)
         wanted, last_word = intake & more, Mux(nibbles, ENCODER_WORDS // 2, ENCODER_WORDS) - 1
-        m.d.comb += [self.hungry.eq(wanted), self.take.eq(wanted & ~self.ended)]
-        with m.If(wanted):
+        m.d.comb += [self.hungry.eq(wanted), self.take.eq(self.tick & wanted & ~self.ended)]
+        with m.If(self.tick & wanted):
             m.d.sync += [random.eq(xorshift(random)), self.starved.eq(self.ended)]
             m.d.sync += [words_left.eq(words_left - 1), more.eq(words_left != 1)]
-        with m.If(reading):
+        with m.If(self.tick & reading):
             m.d.sync += [phase.eq(phase + 1), intake.eq(intake & (phase[:3] != last_word))]
             with m.If(phase == last_phase):
                 again = more & ~(intake & (words_left == 1))
                 m.d.sync += [phase.eq(0), reading.eq(again), intake.eq(again)]
-        with m.Elif(self.busy):
+        with m.If(self.tick & self.busy & ~reading):
             m.d.sync += [tail.eq(tail - 1), self.busy.eq(tail != 1)]
-        with m.Else():
-            i, any_input = self.slot.i, self.start & (self.slot.size != 0)
-            m.d.sync += [self.busy.eq(self.start), *(each.eq(any_input) for each in (reading, more, intake))]
+        with m.If(~self.busy):
+            i, starts = self.slot.i, self.tick & self.start
+            m.d.sync += self.busy.eq(starts)
+            m.d.sync += [each.eq(starts & (self.slot.size != 0)) for each in (reading, more, intake)]
             packed = i.a & isa.NIBBLES != 0
             words = Mux(packed, ENCODER_WORDS // 2, ENCODER_WORDS)
             m.d.sync += [
@@ -80,7 +82,7 @@ class Encoder(Component):
             arriving.append(_source(m, pixel, draw ^ 0x80, steps, burst))
         waiting, present = register(SOURCES.size), register(WORD_CELLS // GROUP_CELLS)
         taken = delayed(m, self.take, INTAKE_CYCLES)
-        due, position = delayed(m, intake, reset=True), delayed(m, phase[:3])
+        due, position = delayed(m, self.tick & intake, reset=True), delayed(m, phase[:3])
         for quad in range(ENCODER_WORDS):
             with m.If(delayed(m, due & (position == Mux(nibbles, quad // 2, quad)), reset=True)):
                 m.d.sync += waiting.word_select(quad, QUAD * SOURCE.size).eq(
@@ -89,7 +91,7 @@ class Encoder(Component):
                 if quad % 2:
                     m.d.sync += present[quad // 2].eq(taken)
 
-        begins = delayed(m, intake & (phase[:3] == last_word), INTAKE_CYCLES + 1, reset=True)
+        begins = delayed(m, self.tick & intake & (phase[:3] == last_word), INTAKE_CYCLES + 1, reset=True)
         sources, word, steps_left = register(SOURCES), register(len(next_word)), Signal(7)
         groups, previous = register(WORD_CELLS // GROUP_CELLS), register(WORD_CELLS)
         spikes = Cat(source.total[8] for source in sources)

@@ -4,18 +4,18 @@ A lane is two halves of a block RAM, for its even and its odd rows; one DSP; LUT
 and flags; and no shifter.
 """
 
-from functools import cache
 from typing import Any
 
-from amaranth import Array, Cat, ClockSignal, Const, Instance, Module, Mux, Signal, Value, signed
-from amaranth.back import verilog
+from amaranth import Array, Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib.data import ArrayLayout, StructLayout
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import Component, In, Out
 
 from .. import isa
 from ..isa import FRACTION_BITS, REGISTER_BITS, ROW_BITS
-from .parts import GROUP_LANES, add_in_pairs, block_ram, delayed, lut_ram, read_now, register
+from ..memories import block_ram, lut_ram
+from .library import instantiate
+from .parts import GROUP_LANES, add_in_pairs, delayed, read_now, register
 
 BANKS = 2
 GROUP_TOTAL_CYCLES = GROUP_LANES.bit_length() - 1
@@ -92,15 +92,13 @@ class Lane(Component):
             m.d.comb += [port.addr.eq(control.read[number].row), port.en.eq(control.read[number].enable)]
             a_rows.append(delayed(m, Mux(control.keep.a[number], port.data, 0)))
             c_rows.append(delayed(m, Mux(control.keep.c[number], port.data, 0)))
-        a = Mux(operands.a_is_row, a_rows[0], read_now(m, registers, operands.a)) + a_rows[1]
         b_register = read_now(m, registers, operands.b)[: isa.FACTOR_BITS].as_signed()
         b = Mux(operands.b_is_register, b_register, operands.b_value)
         stored = read_now(m, sums, operands.c) & operands.c_value
         stored |= read_now(m, registers, operands.c) & ~operands.c_value
         c = Mux(operands.c_is_stored, stored, operands.c_value | c_rows[0] | c_rows[1])
 
-        # Written as the DSP48 has it: registers on A + D, B, C, the product and the accumulator.
-        product = delayed(m, delayed(m, a) * delayed(m, b))
+        product = self.multiply(m, a_rows, read_now(m, registers, operands.a), b)
         start = delayed(m, Cat(control.rounding, delayed(m, c)).as_signed())
         accumulator = register(signed(isa.ACCUMULATOR_BITS))
         with m.If(add.enable):
@@ -124,6 +122,23 @@ class Lane(Component):
             self.saturated.eq(delayed(m, overflow & enabled & write.to_row)),
         ]
         return m
+
+    def multiply(self, m: Module, a_rows: list[Value], a_register: Value, b: Value) -> Value:
+        """Two cycles later. Written as the DSP48 has it: registers on A + D, B and the product."""
+        a = Mux(self.control.operands.a_is_row, a_rows[0], a_register) + a_rows[1]
+        return delayed(m, delayed(m, a) * delayed(m, b))
+
+
+class SplitLane(Lane):
+    """For an ECP5, whose multipliers have 18 bits and no adder: two half products meet in the accumulator."""
+
+    def multiply(self, m: Module, a_rows: list[Value], a_register: Value, b: Value) -> Value:
+        a, b = (
+            delayed(m, Mux(self.control.operands.a_is_row, a_rows[0] + a_rows[1], a_register)),
+            delayed(m, b),
+        )
+        cut = isa.FACTOR_BITS - 1
+        return delayed(m, a[:cut] * b) + (delayed(m, a[cut:].as_signed() * b) << cut)
 
 
 def _saturate(m: Module, accumulator: Value, enabled: Value, write: Any) -> tuple[Value, Value]:
@@ -181,27 +196,3 @@ class Group(Component):
             self.saturated.eq(delayed(m, Cat(lane.saturated for lane in lanes).any())),
         ]
         return m
-
-
-def _module_name(kind: type[Component]) -> str:
-    return f"spikeloom_{kind.__name__.lower()}"
-
-
-def instantiate(m: Module, kind: type[Component], name: str) -> Any:
-    """The ports of a library module. Elaborating it once, not 128 times, saves every tool minutes."""
-    component = kind()
-    component._MustUse__silence = True  # only its signature is used
-    ports = {
-        f"{'i' if member.flow == In else 'o'}_{path[0]}": Value.cast(signal)
-        for path, member, signal in component.signature.flatten(component)
-    }
-    # Synthesis would otherwise merge the groups' copies of the control word.
-    keep = {"a_keep_hierarchy": "yes"} if kind is Group else {}
-    m.submodules[name] = Instance(_module_name(kind), i_clk=ClockSignal(), i_rst=Const(0), **ports, **keep)
-    return component
-
-
-@cache
-def library_verilog() -> str:
-    """The modules that the engine instantiates."""
-    return "".join(verilog.convert(kind(), name=_module_name(kind), emit_src=False) for kind in (Lane, Group))

@@ -1,7 +1,7 @@
 """Layouts and small circuits that the engine's stages share.
 
-An instruction passes through fetch, decode, execute, address, read, mask and repeat, which stall together.
-What leaves `repeat` never stalls; those stages are numbered by the cycles since.
+An instruction passes through fetch, decode, execute, address, read, mask and repeat. When `repeat` stalls,
+those before it stall a cycle later. What leaves it never stalls, and is numbered by the cycles since.
 """
 
 from collections.abc import Sequence
@@ -45,16 +45,6 @@ PLANE_WRITE = StructLayout(
 def register(shape: Any, name: str | None = None) -> Any:
     """Data needs no reset, and without one a chain of registers becomes a shift-register LUT."""
     return Signal(shape, name=name, reset_less=True, src_loc_at=1)
-
-
-def block_ram(shape: Any, depth: int) -> Memory:
-    """No address is read in the cycle in which it is written, or else the word read is not used."""
-    return Memory(shape=shape, depth=depth, init=[], attrs={"ram_style": "block", "no_rw_check": 1})
-
-
-def lut_ram(shape: Any, depth: int) -> Memory:
-    """For `read_now`. Nothing may rely on what it holds at first, since some tools drop that."""
-    return Memory(shape=shape, depth=depth, init=[], attrs={"ram_style": "distributed"})
 
 
 def delayed(m: Module, value: Any, cycles: int = 1, *, reset: bool = False) -> Any:

@@ -11,6 +11,7 @@ from spikeloom_fw import packets
 from .. import isa
 from ..isa import WORD_CELLS, Op, Repeat, RowStep, Source
 from .parts import SLOT, at_least, is_one_of, register
+from .scanner import SCANNED
 
 EVENT = StructLayout(
     {
@@ -31,13 +32,7 @@ class Repeater(Component):
 
     tick: In(1)  # the streams allow a cycle of work
     advance: Out(1)
-    valid_in: In(1)
-    slot_in: In(SLOT)
-    first: In(1)
-    last: In(1)
-    index: In(isa.INDEX_BITS)
-    spiking: In(WORD_CELLS)
-    negative: In(WORD_CELLS)
+    input: In(SCANNED)
 
     word: In(32)
     ended: In(1)  # the packet has no more words
@@ -76,9 +71,10 @@ class Repeater(Component):
         ahead = self.owed + slot.c[: isa.FETCH_BITS]
         greedy = fetches & (~self.may_fetch | slot.c[isa.FETCH_BITS :].any() | ahead[isa.FETCH_BITS])
         short = awaits & self.encoder_starved | reads & self.ended
+        finishes = final | aer & mark
         stray = aer & ~mark & (address >= slot.size)
         m.d.comb += [
-            self.advance.eq(step & (final | aer & mark)),
+            self.advance.eq(step & finishes),
             self.take.eq(step & reads & ~self.ended),
             self.encodes.eq(valid & (slot.i.op == Op.ENCODE) & ~self.encoder_starved & ~fetching),
             self.hungry.eq(reads & ~fetching),
@@ -109,44 +105,54 @@ class Repeater(Component):
             bit for both in zip(_lowest(pending[0::2]), _lowest(pending[1::2]), strict=True) for bit in both
         )
         lowest = Mux(pairs, of_each_bank, _lowest(pending))
-        with m.If(self.advance):
-            i, size = self.slot_in.i, self.slot_in.size
-            counted, plane = is_one_of(i.repeat, [Repeat.RANGE, Repeat.WORDS]), i.repeat == Repeat.PLANE
-            is_aer, ends = self.valid_in & (i.repeat == Repeat.AER), (i.op == Op.INVALID) | (i.op == Op.HALT)
-            takes = (i.op == Op.READ) | is_aer | (i.repeat == Repeat.WORDS) & (size != 0)
-            is_fetch = (i.op == Op.WRITE) & (i.dest[:2] == packets.TO_FETCH)
-            is_store = Mux(i.op == Op.SEND, i.dest[0], (i.op == Op.WRITE) & (i.dest[:2] == packets.TO_WINDOW))
-            is_input = is_one_of(i.op, [Op.READ, Op.ENCODE]) | (i.repeat >= Repeat.WORDS)
-            shares = is_input | is_fetch | (i.op == Op.EMIT) | ends
-            adds_rows = i.reduce & i.a_is_row & (i.row_step == RowStep.INDEX) & (i.b_source <= Source.SCALAR)
-            in_pairs = adds_rows & ~(self.spiking & self.negative).any()
-            several = Mux(plane, _lasts(self.spiking, in_pairs, 2), counted & size[1:].any() | is_aer)
-            m.d.sync += [
-                valid.eq(self.valid_in),
-                slot.eq(self.slot_in),
-                first.eq(self.first),
-                last.eq(self.last),
-                scans.eq(plane),
-                pairs.eq(in_pairs),
-                pending.eq(self.spiking),
-                negative.eq(self.negative),
-                index.eq(Mux(plane, self.index, 0)),
-                remaining.eq(size),
-                empty.eq(Mux(plane, self.spiking == 0, counted & (size == 0))),
-                final.eq(~(self.valid_in & several)),
-                awaits.eq(self.valid_in & shares),
-                reads.eq(self.valid_in & takes),
-                inputs.eq(self.valid_in & is_input),
-                fetches.eq(self.valid_in & is_fetch),
-                stores.eq(self.valid_in & is_store),
-                aer.eq(is_aer),
-                halts.eq(self.valid_in & ends),
-            ]
-        with m.Elif(step):
-            m.d.sync += [first.eq(0), pending.eq(pending & ~lowest), remaining.eq(remaining - 1)]
-            m.d.sync += final.eq(Mux(scans, ~_lasts(pending, pairs, 3), ~aer & (remaining == 2)))
-            with m.If(~scans):
-                m.d.sync += index.eq(index + 1)
+        # `step` comes late, so it only enables: what is stored does not depend on it.
+        with m.If(step):
+            with m.If(finishes):
+                arriving = self.input
+                i, size = arriving.slot.i, arriving.slot.size
+                counted, plane = is_one_of(i.repeat, [Repeat.RANGE, Repeat.WORDS]), i.repeat == Repeat.PLANE
+                is_aer, ends = (
+                    arriving.valid & (i.repeat == Repeat.AER),
+                    (i.op == Op.INVALID) | (i.op == Op.HALT),
+                )
+                takes = (i.op == Op.READ) | is_aer | (i.repeat == Repeat.WORDS) & (size != 0)
+                is_fetch = (i.op == Op.WRITE) & (i.dest[:2] == packets.TO_FETCH)
+                is_store = Mux(
+                    i.op == Op.SEND, i.dest[0], (i.op == Op.WRITE) & (i.dest[:2] == packets.TO_WINDOW)
+                )
+                is_input = is_one_of(i.op, [Op.READ, Op.ENCODE]) | (i.repeat >= Repeat.WORDS)
+                shares = is_input | is_fetch | (i.op == Op.EMIT) | ends
+                adds_rows = (
+                    i.reduce & i.a_is_row & (i.row_step == RowStep.INDEX) & (i.b_source <= Source.SCALAR)
+                )
+                in_pairs = adds_rows & ~(arriving.spiking & arriving.negative).any()
+                several = Mux(plane, _lasts(arriving.spiking, in_pairs, 2), counted & size[1:].any() | is_aer)
+                m.d.sync += [
+                    valid.eq(arriving.valid),
+                    slot.eq(arriving.slot),
+                    first.eq(arriving.first),
+                    last.eq(arriving.last),
+                    scans.eq(plane),
+                    pairs.eq(in_pairs),
+                    pending.eq(arriving.spiking),
+                    negative.eq(arriving.negative),
+                    index.eq(Mux(plane, arriving.index, 0)),
+                    remaining.eq(size),
+                    empty.eq(Mux(plane, arriving.spiking == 0, counted & (size == 0))),
+                    final.eq(~(arriving.valid & several)),
+                    awaits.eq(arriving.valid & shares),
+                    reads.eq(arriving.valid & takes),
+                    inputs.eq(arriving.valid & is_input),
+                    fetches.eq(arriving.valid & is_fetch),
+                    stores.eq(arriving.valid & is_store),
+                    aer.eq(is_aer),
+                    halts.eq(arriving.valid & ends),
+                ]
+            with m.Else():
+                m.d.sync += [first.eq(0), pending.eq(pending & ~lowest), remaining.eq(remaining - 1)]
+                m.d.sync += final.eq(Mux(scans, ~_lasts(pending, pairs, 3), ~aer & (remaining == 2)))
+                with m.If(~scans):
+                    m.d.sync += index.eq(index + 1)
 
         value = Mux(
             aer,
@@ -157,7 +163,7 @@ class Repeater(Component):
             self.event.slot.eq(slot),
             self.event.real.eq(~empty & ~(aer & mark)),
             self.event.first.eq(first),
-            self.event.last.eq(last & (final | aer & mark)),
+            self.event.last.eq(last & finishes),
             self.event.index.eq(Mux(aer, address, index)),
             self.event.cell.eq(Mux(scans, lowest, 0)),
             self.event.negative.eq(negative),

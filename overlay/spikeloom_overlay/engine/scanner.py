@@ -3,13 +3,26 @@
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib.data import StructLayout
 from amaranth.lib.wiring import Component, In, Out
 
 from .. import isa
 from ..isa import GROUP_CELLS, WORD_CELLS, Repeat
-from .parts import PLANE_WRITE, SLOT, block_ram, register
+from ..memories import block_ram
+from .parts import PLANE_WRITE, SLOT, register
 
 CELL_BITS = WORD_CELLS.bit_length() - 1
+SCANNED = StructLayout(
+    {
+        "valid": 1,
+        "slot": SLOT,
+        "first": 1,
+        "last": 1,
+        "index": isa.INDEX_BITS,  # of the word's cell 0
+        "spiking": WORD_CELLS,  # within the window
+        "negative": WORD_CELLS,
+    }
+)
 
 
 class Scanner(Component):
@@ -21,14 +34,7 @@ class Scanner(Component):
     slot_in: In(SLOT)
     shape: In(32)
     write: In(PLANE_WRITE)
-
-    valid: Out(1)
-    slot: Out(SLOT)
-    first: Out(1)
-    last: Out(1)
-    index: Out(isa.INDEX_BITS)  # of the word's cell 0
-    spiking: Out(WORD_CELLS)  # within the window
-    negative: Out(WORD_CELLS)
+    output: Out(SCANNED)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -92,7 +98,6 @@ class Scanner(Component):
                     ends_line.eq(end <= 2 * WORD_CELLS),
                     last.eq((end <= 2 * WORD_CELLS) & (lines_left == 0)),
                 ]
-        m.d.comb += [self.ready.eq(last), read.addr.eq(word), read.en.eq(self.advance)]
 
         def later(value: Any, slots: int = 1, *, reset: bool = False) -> Any:
             for _ in range(slots):
@@ -102,6 +107,8 @@ class Scanner(Component):
                 value = held
             return value
 
+        # A stall comes a cycle late, so the last word is read again until it ends: the encoder may write it.
+        m.d.comb += [self.ready.eq(last), read.addr.eq(Mux(self.advance, word, later(word)))]
         low, high = later(skipped), later(Mux(ends_line, end[: CELL_BITS + 1], WORD_CELLS))
         inside = later(Cat((low <= cell) & (cell < high) for cell in range(WORD_CELLS)))
         data = later(read.data)
@@ -109,12 +116,12 @@ class Scanner(Component):
             Cat(data.word_select(2 * group + half, GROUP_CELLS) for group in groups) for half in (0, 1)
         )
         m.d.comb += [
-            self.valid.eq(later(valid, 2, reset=True)),
-            self.slot.eq(later(slot, 2)),
-            self.first.eq(later(first, 2)),
-            self.last.eq(later(last, 2)),
-            self.index.eq(later(index, 2)),
-            self.spiking.eq(spiking & inside),
-            self.negative.eq(negative),
+            self.output.valid.eq(later(valid, 2, reset=True)),
+            self.output.slot.eq(later(slot, 2)),
+            self.output.first.eq(later(first, 2)),
+            self.output.last.eq(later(last, 2)),
+            self.output.index.eq(later(index, 2)),
+            self.output.spiking.eq(spiking & inside),
+            self.output.negative.eq(negative),
         ]
         return m

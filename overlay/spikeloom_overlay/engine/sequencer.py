@@ -7,7 +7,8 @@ from amaranth.lib.wiring import Component, In, Out
 
 from .. import isa
 from ..isa import Condition, Function, Op, Source
-from .parts import INSTRUCTION, SLOT, block_ram, lut_ram, read_now, register, xorshift
+from ..memories import block_ram, lut_ram
+from .parts import INSTRUCTION, SLOT, read_now, register, xorshift
 
 
 class Sequencer(Component):
@@ -94,6 +95,8 @@ class Sequencer(Component):
             Function.MULTIPLY: b[: isa.FACTOR_BITS].as_signed() * c[: isa.FACTOR_BITS].as_signed(),
             Function.ADD: Mux(i.a[0], b - c, b + c),
             Function.LESS: less,
+            Function.SHIFT_LEFT: b << c[:5],
+            Function.SHIFT_RIGHT: b.as_signed() >> c[:5],
         }
         held = {function: register(min(32, len(value)), "result") for function, value in results.items()}
         logic, function, write = Signal(32), Signal(5, init=Function.AND), self.scalars.write_port()
@@ -107,8 +110,6 @@ class Sequencer(Component):
                     Function.AND: b & c,
                     Function.OR: b | c,
                     Function.XOR: b ^ c,
-                    Function.SHIFT_LEFT: b << c[:5],
-                    Function.SHIFT_RIGHT: b.as_signed() >> c[:5],
                 }.items():
                     with m.Case(case):
                         m.d.sync += logic.eq(value)

@@ -4,12 +4,12 @@ from typing import Any
 
 from amaranth import Array, Cat, Module, Mux, Signal
 from amaranth.lib import stream
-from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import Component, In, Out
 
 from spikeloom_fw import packets
 
 from .. import isa
+from ..memories import BufferedFifo
 from .datapath import ACTIVITY, INCREMENTS
 from .parts import INSTRUCTION, TAGGED_WORD, WORD, delayed, register
 
@@ -48,8 +48,8 @@ class Streams(Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.inbox = inbox = SyncFIFOBuffered(width=WORD.size, depth=5)
-        m.submodules.outbox = outbox = SyncFIFOBuffered(width=TAGGED_WORD.size, depth=OUTPUT_DEPTH + 1)
+        m.submodules.inbox = inbox = BufferedFifo(width=WORD.size, depth=5)
+        m.submodules.outbox = outbox = BufferedFifo(width=TAGGED_WORD.size, depth=OUTPUT_DEPTH + 1)
         m.d.comb += [
             inbox.w_data.eq(self.input.payload),
             inbox.w_en.eq(self.input.valid),
@@ -64,7 +64,7 @@ class Streams(Component):
         reply, replying, fetched = register(TAGGED_WORD), Signal(), Signal()
         status, count, counting, clearing = register(3), register(5), Signal(), Signal()
         parts = register(32 * isa.INSTRUCTION_WORDS)
-        counters = {name: Signal(COUNTER_BITS, name=name) for name in packets.COUNTER_NAMES}
+        counters = {name: register(COUNTER_BITS, name) for name in packets.COUNTER_NAMES}
 
         m.d.comb += [
             outbox.w_data.eq(reply),
@@ -147,7 +147,8 @@ class Streams(Component):
             "cycles": delayed(m, counting, reset=True),
             "stalls": delayed(m, self.running & ~self.tick, reset=True),
         }
-        cleared = delayed(m, clearing, reset=True)
+        cleared = Signal(init=1)  # so the reset need not reach the counters themselves
+        m.d.sync += cleared.eq(clearing)
         for name, counter in counters.items():
             with m.If(cleared):
                 m.d.sync += counter.eq(0)

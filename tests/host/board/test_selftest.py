@@ -68,7 +68,7 @@ def test_the_command_passes_on_the_simulators(device, absent, capsys):
     assert main(["board", "selftest", "--device", device]) == 0
     verdicts = dict(line.split()[:2] for line in capsys.readouterr().out.splitlines())
     assert {verdicts.pop(name) for name in absent} == {"not"}
-    assert list(verdicts.values()) == ["ok"] * (10 - len(absent))
+    assert list(verdicts.values()) == ["ok"] * (11 - len(absent))
 
 
 def test_a_stuck_data_line_in_the_fifo(results):
@@ -76,7 +76,7 @@ def test_a_stuck_data_line_in_the_fifo(results):
         reply[1] |= 0x10
 
     checks = results(FaultyPort(after=stuck))
-    assert first_failure(checks).startswith("FIFO: 1 of 8 words came back changed, in the bits 0x00001000")
+    assert first_failure(checks).startswith("FIFO: 1 of 4 words came back changed, in the bits 0x00001000")
     assert checks["memory"].passed is None
 
 
@@ -116,7 +116,9 @@ def test_one_stuck_bit_is_traced_to_its_lane(results, name, line, lane, bit, lev
     def stuck(lines, _):
         lines[line, lane] = lines[line, lane] & ~(1 << bit) | level << bit
 
-    assert first_failure(results(FaultyPort(before=stuck))).startswith(f"{name}: wrong in lane {lane}.")
+    assert first_failure(results(FaultyPort(before=stuck))).startswith(
+        f"{name}: wrong in lane {lane}. Build again with a lower --clock-mhz"
+    )
 
 
 def test_a_stale_cache_line_in_the_window(results):
@@ -150,6 +152,26 @@ def test_a_stuck_bit_in_one_multiplier_of_the_rtl():
     port = RtlPort(8, verilog=verilog + faulty.replace("spikeloom_lane", "faulty_lane"))
     checks = {check.name: check for check in selftest(local_device(port))}
     assert checks["multipliers"].detail.startswith("wrong in lane 5.")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("array", ["scalars", "registers"])
+def test_a_register_file_in_block_ram_is_not_blamed_on_the_clock(array):
+    """Its writes land a cycle late, so a read of the address being written gives the old word."""
+    write = rf"always @\(posedge clk\) begin\s+if \((.+)\)\s+{array}\[(.+)\] <= (.+);"
+    late = (
+        "reg late; reg [4:0] late_at; reg [31:0] late_word; always @(posedge clk) begin "
+        rf"late <= \1; late_at <= \2 ; late_word <= \3 ; if (late) {array}[late_at] <= late_word;"
+    )
+    verilog, count = re.subn(write, late, shipped_verilog(8))
+    assert count == 1
+    with local_device(RtlPort(8, verilog=verilog)) as device:
+        device.max_cycles = 300_000
+        failures = [check.detail for check in selftest(device) if check.passed is False]
+    assert failures
+    for failure in failures:
+        assert f"The {array} are right, except just after they are written" in failure
+        assert "--clock-mhz" not in failure
 
 
 def test_a_fault_that_only_learning_meets(results):

@@ -1,5 +1,6 @@
 # Stands in for `vivado -mode batch -source FILE`: records each command in calls.txt and answers plausibly.
-# The variables SETUP_SLACK, HOLD_SLACK, CONSTRAINED_HZ, PROGRESS, BOARD_PARTS and BROKEN choose the outcome.
+# The variables SETUP_SLACK, HOLD_SLACK, CONSTRAINED_HZ, PROGRESS, BOARD_PARTS and BROKEN choose the outcome,
+# and RAMB36, RAMB18 and DSP48 what synthesis made.
 
 if {[lrange $argv 0 2] ne {-mode batch -source}} { error "unexpected arguments: $argv" }
 set script [file normalize [lindex $argv 3]]
@@ -30,7 +31,7 @@ proc leave {path} {
 
 foreach name {
     create_project update_compile_order apply_bd_automation connect_bd_net connect_bd_intf_net
-    assign_bd_address validate_bd_design save_bd_design make_wrapper wait_on_run open_run
+    assign_bd_address validate_bd_design save_bd_design make_wrapper wait_on_run open_run close_design
     current_project current_fileset current_design
 } { stand_in $name }
 
@@ -47,6 +48,10 @@ stand_in add_files {
     set path [lindex $args end]
     if {![file exists $path]} { error "no file $path" }
     if {[file extension $path] eq ".xdc"} { source $path }
+}
+stand_in get_cells {
+    regexp {REF_NAME =~ (\w+)} [lindex $args end] -> kind
+    lrepeat [setting $kind [dict get {RAMB36 10 RAMB18 256 DSP48 130 LUT 9} $kind]] cell
 }
 stand_in create_bd_design {set ::block_design [lindex $args end]}
 stand_in get_board_parts {setting BOARD_PARTS [lindex $args end]}
