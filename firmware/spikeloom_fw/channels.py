@@ -26,7 +26,10 @@ class Channel:
 
     def write(self, data: bytes) -> None:
         """Send all of `data`."""
-        rest = memoryview(data)
+        count = self.write_some(data)
+        if count == len(data):
+            return
+        rest = memoryview(data)[count:]
         deadline = now() + LEASE_SECONDS
         while len(rest):
             if count := self.write_some(rest):
@@ -35,7 +38,7 @@ class Channel:
             elif now() > deadline:
                 raise OSError(errno.EIO, "the other side has stopped reading")
 
-    def write_some(self, data: memoryview) -> int:
+    def write_some(self, data: "bytes | memoryview") -> int:
         """Send what can go within a short wait, and return how many bytes that was."""
         raise NotImplementedError
 
@@ -67,7 +70,7 @@ class SocketChannel(Channel):
             raise OSError(errno.ECONNRESET, "the connection was closed")
         return data
 
-    def write_some(self, data: memoryview) -> int:
+    def write_some(self, data: "bytes | memoryview") -> int:
         try:
             return self._socket.send(data)
         except OSError as error:
@@ -100,7 +103,7 @@ class TerminalChannel(Channel):
             raise OSError(errno.EIO, "the serial port has gone")
         return data
 
-    def write_some(self, data: memoryview) -> int:
+    def write_some(self, data: "bytes | memoryview") -> int:
         return self._file.write(data) or 0  # with no flow control, a UART always drains
 
     def close(self) -> None:

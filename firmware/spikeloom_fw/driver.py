@@ -82,7 +82,7 @@ class Driver:
         """The same with the status left on and unchecked, as `paging.run_paged` needs it."""
         if len(packet) % 4 or not len(packet):
             raise FirmwareError("A packet is one or more whole 32-bit words.")
-        return self._run(self.port.exchange, (packet,), reply_words, max_cycles)
+        return self._run(packet, None, reply_words, max_cycles)
 
     def reserve_window(self, size: int) -> None:
         """Set aside so many bytes of the store as the window, all 0, in place of any earlier window."""
@@ -181,9 +181,7 @@ class Driver:
         prefix, key = step
         if len(prefix):
             self.call(prefix, reply_words, max_cycles)
-        return self._checked(
-            self._run(self.port.exchange_stored, self._store.places[key], reply_words, max_cycles)
-        )
+        return self._checked(self._run(None, self._store.places[key], reply_words, max_cycles))
 
     def _in_window(self, start: int, size: int) -> int:
         if not 0 <= start <= start + size <= self._window[1] > 0:
@@ -192,10 +190,13 @@ class Driver:
             )
         return self._window[0] + start
 
-    def _run(self, exchange: "Any", source: tuple, reply_words: int, max_cycles: int) -> memoryview:
+    def _run(self, packet: "Any", place: "Any", reply_words: int, max_cycles: int) -> memoryview:
+        """Run a packet, or else the one at a place in the store."""
         check_reply_words(reply_words)
         try:
-            return exchange(*(source + (reply_words + 1, max_cycles)))
+            if place is None:
+                return self.port.exchange(packet, reply_words + 1, max_cycles)
+            return self.port.exchange_stored(place[0], place[1], reply_words + 1, max_cycles)
         except BaseException:  # Ctrl-C too leaves half a packet in the engine
             self.port.reset()
             raise

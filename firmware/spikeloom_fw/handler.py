@@ -1,6 +1,7 @@
 """Turns a request's payload into a call on the driver, and the result into a reply's payload."""
 
 import json
+import struct
 
 from . import protocol
 from .driver import Driver
@@ -11,10 +12,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+_LIMITS_BYTES = struct.calcsize(LIMITS)
+
 
 def _call(run: "Callable[[memoryview, int, int], memoryview]", payload: memoryview) -> bytes:
-    reply_words, max_cycles, packet = unpack(LIMITS, payload)
-    return bytes(run(packet, reply_words, max_cycles))
+    if len(payload) < _LIMITS_BYTES:
+        raise FirmwareError(protocol.TOO_SHORT)
+    reply_words, max_cycles = struct.unpack_from(LIMITS, payload)
+    return bytes(run(payload[_LIMITS_BYTES:], reply_words, max_cycles))
 
 
 class Handler:

@@ -12,6 +12,7 @@ LEAST_WATTS = 0.001  # a running board draws more, so anything less is a failed 
 MOST_WATTS = 500.0
 
 CONVERSION_SECONDS = 0.035  # the kernel has these sensors average over about this long
+SHORT_CONVERSIONS = {"ina260_u14": 4}  # but the KV260's over 8.8 ms, so it is read this much more often
 CONVERSIONS_PER_READING = 3  # fewer readings to send, which matters on a serial link
 MOST_READINGS = 3000  # five minutes; by then the host has gone
 
@@ -98,14 +99,14 @@ class Sampler:
                 self._readings.append((now(), milliwatts))
 
     def _mean_milliwatts(self) -> "int | None":
-        total = 0.0
-        for _ in range(CONVERSIONS_PER_READING):
-            time.sleep(CONVERSION_SECONDS)
+        total, parts = 0.0, SHORT_CONVERSIONS.get(self.rail, 1)
+        for _ in range(CONVERSIONS_PER_READING * parts):
+            time.sleep(CONVERSION_SECONDS / parts)
             watts = self._sensor.watts()
             if watts is None:
                 return None
             total += watts
-        return round(1000 * total / CONVERSIONS_PER_READING)
+        return round(1000 * total / CONVERSIONS_PER_READING / parts)
 
 
 def find_sensor(sysfs: str = "/sys") -> "Sensor | None":

@@ -67,10 +67,13 @@ LIMITS = "<IQ"  # most words in a reply, most cycles for a packet
 NUMBER = "<I"
 PART = "<16sII"  # key, the block's size, the part's first byte
 WINDOW_HEAD = "<dI"  # seconds, how many steps came before
+TOO_SHORT = "A message is too short for its kind."
 
 _MARK = b"\xf5\x9c\xd3"  # not ASCII and not UTF-8, so no boot text has it
 _HEADER = "<3sBIII"
+_CHECKED = _HEADER + "I"
 _HEADER_BYTES = 20  # with its CRC; whole words, so that packets stay aligned
+_RESIDUE = 0x2144DF1C  # the CRC-32 of any bytes followed by their own
 _SHORT_READ_BYTES = 4096
 FRAME_OVERHEAD = _HEADER_BYTES + 4
 
@@ -79,7 +82,7 @@ def encode_frame(kind: int, session: int, sequence: int, payload: bytes = b"") -
     """A frame's bytes."""
     header = struct.pack(_HEADER, _MARK, kind, session, sequence, len(payload))
     check = crc32(header)
-    return b"".join((header, struct.pack("<I", check), payload, struct.pack("<I", crc32(payload, check))))
+    return header + check.to_bytes(4, "little") + payload + crc32(payload, check).to_bytes(4, "little")
 
 
 class FrameReader:
@@ -90,13 +93,29 @@ class FrameReader:
         self._buffer = bytearray(limit + FRAME_OVERHEAD)
         self._view = memoryview(self._buffer)
         self._start = self._end = self._awaited = 0
+        self._first_read = min(len(self._buffer), _SHORT_READ_BYTES)
 
     def room(self) -> int:
         """How many bytes to read for `feed`; at least one once `next` has returned None.
 
         It is small unless a long frame is on its way, because each read allocates that much.
         """
+        if not self._end:
+            return self._first_read
         return min(len(self._buffer) - self._end, max(self._awaited, _SHORT_READ_BYTES))
+
+    def whole(self, data: bytes) -> "Frame | None":
+        """The frame, if that is all that `data` is and none is half read. If not, `feed` it.
+
+        Most requests come so, and this halves their cost on a board.
+        """
+        size = len(data) - FRAME_OVERHEAD
+        if size >= 0 and not self._end:
+            mark, kind, session, sequence, length, check = struct.unpack_from(_CHECKED, data)
+            is_header = mark == _MARK and length == size and check == crc32(data[: _HEADER_BYTES - 4])
+            if is_header and crc32(data[_HEADER_BYTES:], check) == _RESIDUE:
+                return kind, session, sequence, memoryview(data[_HEADER_BYTES:-4])
+        return None
 
     def feed(self, data: bytes) -> None:
         """Take bytes from the stream."""
@@ -111,7 +130,7 @@ class FrameReader:
         """The next whole frame, if there is one. Its payload lasts until the next call."""
         while self._seek_header():
             start = self._start
-            _, kind, session, sequence, length, check = struct.unpack_from(_HEADER + "I", self._buffer, start)
+            _, kind, session, sequence, length, check = struct.unpack_from(_CHECKED, self._buffer, start)
             if length <= self._limit and check == crc32(self._view[start : start + _HEADER_BYTES - 4]):
                 self._awaited = start + length + FRAME_OVERHEAD - self._end
                 if self._awaited > 0:
@@ -143,7 +162,7 @@ def unpack(layout: str, payload: memoryview) -> tuple:
     """The fields at the start of a payload, and then the rest of it."""
     size = struct.calcsize(layout)
     if len(payload) < size:
-        raise FirmwareError("A message is too short for its kind.")
+        raise FirmwareError(TOO_SHORT)
     return struct.unpack_from(layout, payload) + (payload[size:],)
 
 

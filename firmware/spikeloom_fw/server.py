@@ -34,11 +34,15 @@ class _Connection:
         self.trusted = False
         self.heard = now()
         self.running: tuple[int, int] | None = None  # the session and sequence number being worked on
+        self.pulsed: tuple[int, int] | None = None  # what was running at the last pulse
         self.writing = _thread.allocate_lock()
 
     def send(self, frame: bytes) -> None:
-        with self.writing:
+        self.writing.acquire()  # `with` would cost a board twice as much
+        try:
             self.channel.write(frame)
+        finally:
+            self.writing.release()
 
     def proves_token(self, client: bytes, offered: bytes) -> bool:
         if self.token is None:
@@ -90,7 +94,12 @@ class Server:
         try:
             while not self.stopping:
                 data = channel.read(reader.room(), TICK_SECONDS)
-                if data:
+                if frame := reader.whole(data):
+                    self._receive(connection, *frame)
+                    if connection.trusted:
+                        connection.heard = now()
+                        continue
+                elif data:
                     reader.feed(data)
                     while frame := reader.next():
                         self._receive(connection, *frame)
@@ -117,8 +126,9 @@ class Server:
         if owner and owner.writing.acquire(False):
             try:
                 running = owner.running
-                if running and now() - owner.heard > TICK_SECONDS:
+                if running and running is owner.pulsed:
                     owner.channel.write(encode_frame(protocol.WORKING, *running))
+                owner.pulsed = running
             except OSError:
                 pass  # the connection's own thread will find out
             finally:
@@ -142,7 +152,7 @@ class Server:
         elif connection is not self._owner:
             reply = encode_frame(protocol.NO_SESSION, number, sequence)
         else:
-            connection.heard, connection.running = now(), (number, sequence)
+            connection.running = number, sequence
             with self._engine:
                 reply = self._run(connection, kind, number, sequence, payload)
             connection.running = None
@@ -160,14 +170,15 @@ class Server:
             return encode_frame(protocol.DONE, number, sequence)
         if sequence > session.sequence:
             # Recorded first, so that the request is never run again even if its reply cannot be built.
-            session.sequence = sequence
-            session.reply = encode_frame(protocol.FAILED, number, sequence, OUT_OF_MEMORY)
+            session.sequence, session.reply = sequence, b""
             try:
                 outcome, result = self._handler.handle(kind, payload)
                 session.reply = encode_frame(outcome, number, sequence, result)
             except MemoryError:
                 pass
-        return session.reply if sequence == session.sequence else b""
+        elif sequence < session.sequence:
+            return b""
+        return session.reply or encode_frame(protocol.FAILED, number, sequence, OUT_OF_MEMORY)
 
     def _open(self, connection: _Connection, sequence: int, payload: bytes) -> bytes:
         client = payload[:CLIENT_BYTES]

@@ -42,6 +42,10 @@ def run(load_only: bool = False) -> None:
     if load_only:
         port.close()
         return
+    print(
+        f"{port.lanes} lanes at {port.clock_mhz:g} MHz; a store of {port.memory_bytes >> 20} MB",
+        file=sys.stderr,
+    )
     listeners = _listeners(settings)
     server = Server(Driver(port, board_sampler()), lock)
     if os.getenv("NOTIFY_SOCKET"):  # so that `systemctl start` returns when the server works, or fails

@@ -19,15 +19,15 @@ run = library.func("v", "board_run", "pQ")
 
 class RtlRegisters:
     def __init__(self, path, offset):
-        pass
+        self.words = self
 
-    def read(self, offset):
-        if offset == registers.FIFO_STATUS:
+    def __getitem__(self, index):
+        if 4 * index == registers.FIFO_STATUS:
             run(board, POLL_CYCLES)
-        return read(board, offset)
+        return read(board, 4 * index)
 
-    def write(self, offset, value):
-        write(board, offset, value)
+    def __setitem__(self, index, value):
+        write(board, 4 * index, value)
 
     def close(self):
         pass

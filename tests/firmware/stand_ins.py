@@ -50,9 +50,10 @@ class EchoRegisters:
 
     def __init__(self, identity=None):
         self.identity = engine_id(8) if identity is None else identity
-        self.write(registers.RESET, 1)
+        self[registers.RESET // 4] = 1
 
-    def write(self, offset, value):
+    def __setitem__(self, index, value):
+        offset = 4 * index
         if offset == registers.RESET:
             self.sent, self.waiting, self.ended, self.hung = [], [], False, False
         else:
@@ -61,7 +62,8 @@ class EchoRegisters:
             if offset == registers.FIFO_SEND_LAST:
                 self.sent.append(None)
 
-    def read(self, offset):
+    def __getitem__(self, index):
+        offset = 4 * index
         if offset == registers.FIFO_RECEIVE:
             word = self.waiting.pop(0)
             self.ended = self.ended and bool(self.waiting)

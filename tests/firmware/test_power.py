@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -90,6 +91,15 @@ print(json.dumps([first, good, spin_for(3), sampler.rail, board_model({sysfs!r})
     assert (first, set(milliwatts), failed[-1][1]) == ([], {3450}, None)
     assert ages[0] - ages[2] >= 200
     assert (rail, model) == ("ina260_u14", "ZynqMP KV260 revB")
+
+
+@pytest.mark.parametrize(("name", "reads"), [("ina260_u14", 12), ("ina226", 3)])
+def test_every_conversion_of_a_sensor_is_read(tmp_path, monkeypatch, name, reads):
+    naps = []
+    monkeypatch.setattr(power, "time", SimpleNamespace(sleep=naps.append))
+    sampler = power.board_sampler(make_sysfs(tmp_path, [SUPPLY | {"name": name}]))
+    assert sampler._mean_milliwatts() == 3450
+    assert naps == pytest.approx([0.105 / reads] * reads)
 
 
 def test_sampling_stops_when_nobody_asks_and_starts_again(tmp_path, monkeypatch):

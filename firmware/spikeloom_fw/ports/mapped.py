@@ -45,17 +45,11 @@ class Registers:
         self._unmap = libc.func("i", "munmap", "lL")
         # Only the native layout makes whole 32-bit accesses; the others go byte by byte.
         layout = {"words": (uctypes.ARRAY, uctypes.UINT32 | WINDOW_BYTES // 4)}
-        self._words = uctypes.struct(self._address, layout, uctypes.NATIVE).words
-
-    def read(self, offset: int) -> int:
-        return self._words[offset >> 2]
-
-    def write(self, offset: int, value: int) -> None:
-        self._words[offset >> 2] = value
+        self.words = uctypes.struct(self._address, layout, uctypes.NATIVE).words
 
     def close(self) -> None:
-        if self._words is not None:
-            self._words = None
+        if self.words is not None:
+            self.words = None
             self._unmap(self._address, WINDOW_BYTES)
 
 
@@ -65,12 +59,12 @@ class MappedPort(FifoPort):
     def __init__(self, base_address: int, memory_bytes: "int | None" = None) -> None:
         check_fabric()
         self._registers = Registers("/dev/mem", base_address)
-        super().__init__(self._registers.read, self._registers.write)
-        self.memory_bytes = memory_bytes or DEFAULT_MEMORY_BYTES
+        super().__init__(self._registers.words, memory_bytes or DEFAULT_MEMORY_BYTES)
 
     def store_part(self, offset: int, size: int) -> memoryview:
         # On a 32-bit processor a slice of a memoryview cannot start past 16 MiB.
         return memoryview(uctypes.bytearray_at(uctypes.addressof(self._store()) + offset, size))
 
     def close(self) -> None:
+        self.words = None
         self._registers.close()

@@ -16,12 +16,16 @@ MEASURING_SECONDS = 0.02
 _REBUILD = "Run `spikeloom board build` for this board, then `spikeloom board deploy`."
 
 
-def load(bitstream: str) -> "dict[str, Any]":
-    """Program the fabric. Returns pynq's description of our block.
+def load(bitstream: str) -> Any:
+    """Program the fabric. Returns our block's registers as an array of words.
 
     The files are checked first, since touching a register that another design lacks hangs the processor.
     """
-    import pynq
+    try:
+        import pynq
+        from pynq.pl_server.global_state import clear_global_state
+    except ImportError as error:
+        raise FirmwareError(f"{error}. Use the image's Python: /usr/local/share/pynq-venv.") from None
 
     bit = Path(bitstream).absolute()
     handoff = bit.with_suffix(".hwh")
@@ -37,13 +41,18 @@ def load(bitstream: str) -> "dict[str, Any]":
     if (b'MODTYPE="processing_system7"' in description) != (_processor() == "armv7l"):
         raise FirmwareError(f"{bit} was built for another kind of Zynq than this board's. {_REBUILD}")
     try:
+        clear_global_state()  # pynq 3.0.1 loads nothing while it remembers a bitstream that has gone
         overlay = pynq.Overlay(str(bit))
-        return dict(overlay.ip_dict[INSTANCE], device=overlay.device)
+        mmio = pynq.MMIO(
+            overlay.ip_dict[INSTANCE]["phys_addr"], registers.WINDOW_BYTES, device=overlay.device
+        )
     except Exception as error:  # pynq and its parser raise many kinds
         raise FirmwareError(
             f"pynq could not load {bit}: {error}\nCheck that it was built for this board, "
             "that you are root and, on a KV260, that `xmutil unloadapp` has run."
         ) from error
+    is_mapped = overlay.device.has_capability("MEMORY_MAPPED")
+    return memoryview(mmio.array).cast("B").cast("I") if is_mapped else mmio.array
 
 
 def _processor() -> str:

@@ -8,7 +8,7 @@ from shlex import quote
 from typing import Any, NamedTuple
 
 import spikeloom_fw
-from spikeloom.board.build import BITSTREAM, HANDOFF
+from spikeloom.board.manifest import BITSTREAM, HANDOFF
 from spikeloom.core.files import PathLike
 from spikeloom_fw.board import SETTINGS_FORMAT, SETTINGS_PATH
 from spikeloom_overlay.boards import Board
@@ -16,6 +16,8 @@ from spikeloom_overlay.boards import Board
 UNIT = "spikeloom.service"
 HOME = "/opt/spikeloom"
 MICROPYTHON_SPARE_BYTES = 32 << 20  # the heap beside the store
+BUFFER_BYTES = 8 << 20  # of contiguous memory beside the store, for packets and replies
+_FORGET = "from pynq.pl_server.global_state import clear_global_state as clear; clear()"
 
 # The PYNQ images set XILINX_XRT, BOARD and their own Python only for login shells.
 _PYTHON = """\
@@ -32,17 +34,19 @@ _MICROPYTHON = """\
 export SPIKELOOM_SETTINGS={settings} MICROPYPATH=.frozen:{home}/lib PATH={home}/bin:$PATH
 exec micropython "$@"
 """
-# boot.py loads the image's own overlay, so this unit comes after it.
+# It comes after the image's own overlay is loaded. pynq 3.1 writes a file into the working folder.
 _UNIT = """\
 [Unit]
 Description=Spikeloom engine server
-After=network.target bootpy.service
+After=network.target {after}
 StartLimitIntervalSec=0
 
 [Service]
 Type=notify
 NotifyAccess=all
 TimeoutStartSec=300
+RuntimeDirectory=spikeloom
+WorkingDirectory=/run/spikeloom
 {commands}
 Restart=always
 RestartSec=10
@@ -98,6 +102,10 @@ class Target:
                 f"""    {self.when_live('systemctl start "$login" || true')}\nfi""",
             ),
             Step(
+                "Have pynq forget the bitstream, or it could load no other once that is gone",
+                self.when_live(f"[ ! -x {home}/python ] || {home}/python -c {quote(_FORGET)} || true"),
+            ),
+            Step(
                 "Remove any installed files",
                 f"rm -rf {home}/lib/spikeloom_fw {home}/overlay/spikeloom.*\n"
                 f"rm -f {home}/python {home}/micropython {home}/bin/micropython {self.unit}\n"
@@ -145,7 +153,11 @@ class Installation:
     def unit_text(self) -> str:
         """The systemd unit."""
         home = self.target.home
-        commands = [f"ExecStartPre=-{self.board.release_fabric}"] if self.board.release_fabric else []
+        commands = []
+        if release := self.board.release_fabric:  # it fails while its daemon starts, or with nothing loaded
+            commands.append(
+                f"ExecStartPre=-/bin/sh -c 'for try in 1 2 3 4; do {release} && break; sleep 2; done'"
+            )
         if self.serial:  # kernel messages would land in the middle of frames
             commands += ["ExecStartPre=-/bin/dmesg --console-off", "ExecStopPost=-/bin/dmesg --console-on"]
         if self.runtime == "micropython":
@@ -156,7 +168,7 @@ class Installation:
             ]
         else:
             commands.append(f"ExecStart={home}/python -m spikeloom_fw.service")
-        return _UNIT.format(commands="\n".join(commands))
+        return _UNIT.format(after=self.board.boot_loaders, commands="\n".join(commands))
 
     def steps(self) -> list[Step]:
         """The checks come first, so that a failed one leaves an earlier installation running."""
@@ -189,6 +201,13 @@ class Installation:
             way_out = "The board has no working MicroPython with ffi. Give one built for it by --micropython."
             modules = "'import ffi, uctypes, _thread; bytes.hex'"
             checks.append(need("MicroPython", f"PATH=$PWD/home/bin:$PATH micropython -c {modules}", way_out))
+        if size := self.server["memory_bytes"]:
+            is_contiguous = self.runtime == "cpython" and self.server["dma"]
+            field, kind = ("CmaTotal", "contiguous memory") if is_contiguous else ("MemTotal", "memory")
+            short = f"/^{field}:/ && $2 < {size + BUFFER_BYTES >> 10}"
+            test = f"awk '{short} {{exit 1}}' {self.target.root}/proc/meminfo"
+            way_out = f"The board has too little {kind} for a store of {size >> 20} MB. Lower --memory-mb."
+            checks.append(need(kind, test, way_out))
         if self.serial:
             way_out = f"The board has no {self.serial}. Name its port by --serial-port."
             checks.append(need(self.serial, f"[ -c {self.serial} ]", way_out))

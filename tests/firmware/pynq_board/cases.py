@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 import pynq
 import pytest
+from pynq.lib.dma import DMA
+from pynq.pl_server import global_state
 
 from spikeloom_fw import registers
 from spikeloom_fw.driver import Driver
 from spikeloom_fw.errors import DeadlineError, FirmwareError, ReplyOverflowError
 from spikeloom_fw.packets import BAD_COMMAND, STATUS, TO_POINTER, TO_WINDOW, engine_id
+from spikeloom_fw.ports import pynq_overlay
 from spikeloom_fw.ports.pynq import PACKET_BYTES
 
 from .device import SimulatedDevice, SimulatedPynqPort
@@ -55,9 +58,54 @@ def test_the_device_shows_a_missing_cache_call(device, bit, call):
         assert_echoes(SimulatedPynqPort(bit), 100)
 
 
+@pytest.mark.parametrize("cached", [True, False])
+def test_the_cache_calls_are_made_only_where_they_are_needed(device, bit, cached):
+    device.cached = cached
+    port = SimulatedPynqPort(bit)
+    for seed, count in enumerate([100, 100, 9001]):
+        assert_echoes(port, count, seed)
+    assert device.work["flushes"] == 3 * cached
+
+
+def test_the_stock_driver_can_drive_the_dma(device, bit):
+    overlay, parameters = pynq.Overlay(bit), {"c_sg_length_width": registers.DMA_LENGTH_BITS}
+    for side in ("mm2s", "s2mm"):
+        parameters |= {f"c_include_{side}": 1, f"c_m_axi_{side}_data_width": 8 * registers.DMA_ALIGNMENT}
+    dma = DMA(dict(overlay.ip_dict["spikeloom_0"], device=device, parameters=parameters, interrupts={}))
+    dma.write(registers.ROUTE, registers.ROUTE_DMA)
+    packet, reply = pynq.allocate(20_000, "u1"), pynq.allocate(24_000, "u1")
+    for seed in range(2):
+        packet[:] = memoryview(words(5000, seed))
+        dma.recvchannel.transfer(reply)
+        dma.sendchannel.transfer(packet)
+        dma.recvchannel.wait()
+        dma.sendchannel.wait()
+        assert reply[: dma.recvchannel.transferred].tobytes() == words(5000, seed)
+
+
+def test_mapped_registers_are_reached_through_a_plain_view(device, bit):
+    memory, download = np.zeros(registers.WINDOW_BYTES // 4, np.uint32), device.download
+
+    def download_and_map(*arguments):
+        download(*arguments)
+        device.capabilities, device.mmap = {"MEMORY_MAPPED": True}, lambda *_: memory
+
+    device.download = download_and_map
+    view = pynq_overlay.load(bit)
+    view[3], memory[4] = 0xFFFFFFFE, 0x80000001
+    assert (type(view), memory[3], view[4]) == (memoryview, 0xFFFFFFFE, 0x80000001)
+
+
+def test_pynq_forgets_the_last_bitstream_before_loading(device, bit, monkeypatch):
+    boards = []
+    monkeypatch.setattr(global_state, "clear_global_state", lambda: boards.append(device.board))
+    pynq_overlay.load(bit)
+    assert boards == [None]
+
+
 def test_a_stored_block_takes_one_transfer_and_no_flush_whatever_its_length(device, bit):
     port = SimulatedPynqPort(bit)
-    assert port.memory_bytes == 64 << 20
+    assert port.memory_bytes == 96 << 20
     work = []
     for offset, count in [(0, 7), (port.memory_bytes - 40_000, 10_000)]:
         port.write_memory(offset, memoryview(words(count)))
@@ -116,7 +164,7 @@ def test_unreachable_memory_is_named_and_the_fifo_still_works(device, bit):
     with pytest.raises(FirmwareError, match=r"cannot reach memory.*--no-dma"):
         assert_echoes(port, 100)
     port.reset()
-    assert_echoes(port, 5)
+    assert_echoes(port, 4)
 
 
 @pytest.mark.parametrize(("built", "reached"), [(100, 100), (90, 83.33), (72, 71.43)])

@@ -43,6 +43,7 @@ class SimulatedDevice(Device):
     clock_error = 1.0
     memory_connected = True
     contiguous_bytes = 128 << 20
+    cached = True  # or else the processor and the DRAM share each buffer
 
     def __init__(self, arch, stall_seed=None):
         super().__init__("simulated")
@@ -102,15 +103,21 @@ class SimulatedDevice(Device):
             raise RuntimeError("BO allocation failed")
         self.contiguous_bytes -= size
         address, self._next_buffer = self._next_buffer, self._next_buffer + size + -size % 4096 + 4096
+        if not self.cached:
+            return PynqBuffer(
+                shape, dtype, self.board.map(address, size), device=self, device_address=address
+            )
         dram = self.board.map(address, size) if self.memory_connected else bytearray(size)
         return PynqBuffer(shape, dtype, device=self, device_address=address, bo=dram, coherent=False)
 
     def flush(self, bo, offset, pointer, size):
         self.work["flushes"] += 1
-        bo[offset : offset + size] = ctypes.string_at(pointer, size)
+        if self.cached:
+            bo[offset : offset + size] = ctypes.string_at(pointer, size)
 
     def invalidate(self, bo, offset, pointer, size):
-        ctypes.memmove(pointer, bytes(bo[offset : offset + size]), size)
+        if self.cached:
+            ctypes.memmove(pointer, bytes(bo[offset : offset + size]), size)
 
 
 class SimulatedPynqPort(PynqPort):
@@ -121,3 +128,4 @@ class SimulatedPynqPort(PynqPort):
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
         self.cycles_per_second = 1e4
+        pynq.Device.active_device.work.clear()

@@ -162,8 +162,15 @@ def test_the_dma_delivers_a_word_every_cycle(latency):
 
 
 def test_the_fifo_and_the_dma_take_turns():
+    class Registers:
+        def __getitem__(self, index):
+            return rtl.read(4 * index)
+
+        def __setitem__(self, index, value):
+            rtl.write(4 * index, value)
+
     rtl = echo_rtl(stall_seed=4)
-    port = FifoPort(rtl.read, rtl.write)
+    port = FifoPort(Registers())
     for count in (1, 3000, 2):
         assert bytes(port.exchange(words(count).data.cast("B"), count, CYCLES)) == words(count).tobytes()
         assert_echoes(rtl, count)
