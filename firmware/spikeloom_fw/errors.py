@@ -13,6 +13,10 @@ class ReplyOverflowError(FirmwareError):
     """The reply was longer than the room given for it."""
 
 
+class BridgeError(FirmwareError):
+    """The UART bridge is silent, or serves another."""
+
+
 class EngineBusyError(FirmwareError):
     """Another program holds the engine."""
 

@@ -30,7 +30,8 @@ class Model:
 
     def __init__(self, path: "Any", port: "Port | None" = None) -> None:
         self.path = str(path)
-        self._lock = EngineLock(board_lock_path() if port is None or port.backend == "board" else None)
+        is_shared = port is None or (port.backend == "board" and port.needs_lock)
+        self._lock = EngineLock(board_lock_path() if is_shared else None)
         self._own_port: Port | None = None
         self._driver: Driver | None = None
         try:

@@ -15,6 +15,7 @@ class Port:
     cycles_per_second = 100e6  # the slowest that it really runs; turns cycles into deadlines
     memory_bytes = 64 << 20  # the size of the store
     has_window = False  # whether programs can reach a part of the store by themselves
+    needs_lock = True  # on a board: whether other programs there could use the engine meanwhile
     _memory: "memoryview | None" = None
 
     def exchange(self, packet: memoryview, room: int, max_cycles: int) -> memoryview:

@@ -28,7 +28,7 @@ class SpikingClassifier(ClassifierMixin, BaseEstimator):
         epochs: The passes that `fit` makes. Each shows every class equally often. Default: from the data.
         time_steps: The steps for each sample. Default: the recipe's.
         rate: Multiplies every layer's learning rate.
-        device: `twin`, `rtl`, `tcp://HOST` or `serial://PORT`.
+        device: `twin`, `rtl`, `tcp://HOST`, `serial://PORT` or `ulx3s://PORT`.
         random_state: Seeds the weights, the order and the noise.
         settings: Further keywords of `Classifier`, such as `recipe` and the rule's own.
     """

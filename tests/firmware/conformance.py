@@ -7,7 +7,7 @@ import sys
 
 from stand_ins import DIGEST, ECHO, HANG, REFUSE, EchoRegisters, LedgerPort, pack
 
-from spikeloom_fw import fifo, paging, protocol
+from spikeloom_fw import bridge, fifo, paging, protocol
 from spikeloom_fw.channels import Channel
 from spikeloom_fw.driver import MAX_REPLY_WORDS, Driver
 from spikeloom_fw.errors import FirmwareError
@@ -108,6 +108,15 @@ def check_frames_survive_noise_and_any_splitting(_):
         assert frames_in(stream + bytes(64), limit=100, most=50) == sent
 
 
+def check_the_bridges_frames_have_the_same_bytes_everywhere(_):
+    frame = bridge.encode(b"\xc0\xdb\xdc\xdd")
+    assert frame.hex() == "c0dbdcdbdddcddb1cf3a03c0"
+    assert bridge.decode(b"noise" + frame + frame[:-2] + frame + b"rest") == (
+        [b"\xc0\xdb\xdc\xdd"] * 2,
+        b"rest",
+    )
+
+
 def check_a_frame_past_the_limit_is_passed_over(_):
     stream = encode_frame(1, 1, 1, bytes(101)) + encode_frame(1, 1, 2, bytes(100))
     assert [frame[2] for frame in frames_in(stream, limit=100)] == [2]
@@ -182,8 +191,7 @@ def check_the_window_starts_empty_and_overlaps_no_block(_):
 
 
 def check_the_fifo_sends_and_drains_together(_):
-    registers = EchoRegisters()
-    driver = Driver(fifo.FifoPort(registers.read, registers.write))
+    driver = Driver(fifo.FifoPort(EchoRegisters()))
     assert (driver.port.lanes, driver.port.clock_mhz) == (8, 75)
     for count in (1, 4, 5, 6, 4095, 4096, 4097, 2):
         packet = b"\xff\xff\xff\xff" + noise(4 * count - 4)
@@ -197,8 +205,7 @@ def check_the_fifo_sends_and_drains_together(_):
 
 def check_the_fifo_refuses_another_overlay(_):
     for identity, words in ((0, "not Spikeloom's"), (engine_id() + 0x100, "board build")):
-        registers = EchoRegisters(identity)
-        refused(words, fifo.FifoPort, registers.read, registers.write)
+        refused(words, fifo.FifoPort, EchoRegisters(identity))
 
 
 def check_a_repeated_request_is_applied_once(_):

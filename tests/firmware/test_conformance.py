@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from spikeloom.deployment.plan import firmware_files
+from tests.firmware.arm import arm_command, arm_environment
 from tests.firmware.micropython import FIRMWARE, HERE, run_micropython
 from tests.firmware.repl import micropython_repl
 
@@ -30,6 +31,22 @@ def test_micropython(check, tmp_path):
     assert run_micropython(SCRIPT, check, tmp_path) == "passed\n"
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("interpreter", ["python3", "micropython"])
+@pytest.mark.parametrize("check", CHECKS)
+def test_on_a_32_bit_arm(check, interpreter, tmp_path):
+    command = [*arm_command(interpreter), SCRIPT, check, tmp_path]
+    result = subprocess.run(command, env=arm_environment(), capture_output=True, text=True)
+    assert result.stdout == "passed\n", result.stdout + result.stderr
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("interpreter", ["python3", "micropython"])
+def test_those_interpreters_have_32_bits(interpreter):
+    command = [*arm_command(interpreter), "-c", "import sys; print(sys.maxsize)"]
+    assert int(subprocess.check_output(command, env=arm_environment())) == 2**31 - 1
+
+
 def test_the_sources_are_python_3_10():
     for path in firmware_files().values():
         assert ast.parse(path.read_text(encoding="utf-8"), feature_version=(3, 10)).body
@@ -42,6 +59,7 @@ def test_the_mip_package_lists_every_file():
 
 def test_mpremote_installs_firmware_that_imports(tmp_path):
     modules = [name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for name in PORTABLE]
+    modules.remove("spikeloom_fw.ports.esp32")  # which test_esp32.py gives a UART
     program = f"import {', '.join(modules)}; print(spikeloom_fw.__file__)"
     with micropython_repl(tmp_path) as port:
         for arguments in (["mip", "install", FIRMWARE / "package.json"], ["exec", program]):
@@ -58,8 +76,8 @@ def test_mapped_registers_are_the_words_of_the_file(tmp_path):
 import sys
 from spikeloom_fw.ports.mapped import Registers
 registers = Registers(sys.argv[1], 4096)
-print(hex(registers.read(0x80)))
-registers.write(0xFFC, 0x80000001)
+print(hex(registers.words[0x80 // 4]))
+registers.words[0xFFC // 4] = 0x80000001
 registers.close()
 """
     assert run_micropython(program, memory) == "0xf4030201\n"

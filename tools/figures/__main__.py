@@ -8,7 +8,8 @@ from importlib import import_module
 
 TOPICS = {
     "fit": "datasheet.md",
-    "route": "datasheet.md",
+    "route": "ulx3s.md",
+    "arm": "board-cpu.md",
     "buses": "buses.md",
     "spike_bp": "spike-bp.md",
     "speed": "speed.md",

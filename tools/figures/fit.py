@@ -1,17 +1,20 @@
-"""Synthesise the whole overlay for a Zynq-7020, and print its fit and logic delay."""
+"""Synthesise the whole overlay for a Zynq-7020, and print its fit, logic delay and largest fan-outs."""
 
 import json
 import re
-import subprocess
-import sys
+from collections import Counter
 from pathlib import Path
 
+from spikeloom_fw.packets import LANES
+from spikeloom_overlay.boards.ecp5 import start
+from spikeloom_overlay.boards.project import expected_counts
 from spikeloom_overlay.top import TOP, overlay_verilog
 
 FOLDER = Path("build/fit")
 DEVICE = {"LUT": 53_200, "flip-flops": 106_400, "DSP48E1": 220, "RAMB36": 140}
 LIMITS = {"LUT": 0.7 * 53_200, "DSP48E1": 200, "RAMB36": 138}
 MAX_DELAY_NS = 4.5
+MAX_FAN_OUT = 500  # cells on one net. Those of an engine-wide signal lie all over the chip
 # What each of Yosys's cells takes of the device. A LUT RAM or shift register takes whole LUTs.
 COSTS = {
     r"LUT\d|INV|SRL.*": ("LUT", 1),
@@ -29,18 +32,17 @@ reg [63:0] p, q; always @(posedge clk) begin p <= a; q <= b; y <= p + q; end end
 # `sta` is silently wrong unless the cells' timing is read again into a clean design.
 SCRIPT = f"""read_verilog top.v; synth_xilinx -family xc7 -top {TOP} -flatten -abc9 -noiopad -noclkbuf
 setattr -unset keep_hierarchy; setattr -mod -unset keep_hierarchy; flatten; delete t:$scopeinfo
-tee -q -o cells.json stat -json; design -stash netlist; design -copy-from netlist {TOP}
+tee -q -o cells.json stat -json; json -compat-int -o netlist.json {TOP}
+design -stash netlist; design -copy-from netlist {TOP}
 read_verilog -lib -nowb -specify +/xilinx/cells_sim.v; hierarchy -top {TOP}; tee -q -o timing.txt sta"""
-
-
-def run_tool(name: str, folder: Path, *arguments: str) -> None:
-    subprocess.run([Path(sys.executable).with_name(f"yowasp-{name}"), *arguments], cwd=folder, check=True)
 
 
 def yosys(folder: Path, verilog: str, script: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "top.v").write_text(verilog, encoding="utf-8")
-    run_tool("yosys", folder, "-qq", "-l", "yosys.log", "-p", script.replace("\n", "; "))
+    with (folder / "yosys.log").open("wb") as log:
+        if start(["yosys", "-p", script.replace("\n", "; ")], folder, log).wait():
+            raise SystemExit(f"Yosys failed: see {log.name}")
 
 
 def synthesise(folder: Path, verilog: str) -> tuple[dict[str, float], float]:
@@ -57,6 +59,22 @@ def synthesise(folder: Path, verilog: str) -> tuple[dict[str, float], float]:
     return used, int(re.findall(r"Latest arrival time in '.*' is (\d+)", timing)[0]) / 1000
 
 
+def fan_outs(folder: Path, count: int) -> list[tuple[str, int]]:
+    """The nets that drive the most cells, the clock apart."""
+    top = json.loads((folder / "netlist.json").read_text(encoding="utf-8"))["modules"][TOP]
+    loads = Counter[int]()
+    for cell in top["cells"].values():
+        inputs = (
+            bits for port, bits in cell["connections"].items() if cell["port_directions"][port] == "input"
+        )
+        loads.update({bit for bits in inputs for bit in bits if isinstance(bit, int)})
+    del loads[top["ports"]["aclk"]["bits"][0]]
+    nets = sorted(top["netnames"].items(), key=lambda net: ("$" in net[0], len(net[1]["bits"]), len(net[0])))
+    return [
+        (next(name for name, net in nets if bit in net["bits"]), n) for bit, n in loads.most_common(count)
+    ]
+
+
 def main() -> None:
     if not 2 < (adder := synthesise(FOLDER / "canary", CANARY)[1]) < 4:
         raise SystemExit(f"A 64-bit adder takes about 3 ns, not {adder}: the timing analysis is broken.")
@@ -65,7 +83,15 @@ def main() -> None:
     for resource, count in used.items():
         print(f"| {resource} | {count:,g} | {DEVICE[resource]:,} | {count / DEVICE[resource]:.0%} |")
     print(f"| logic delay, without routing | {delay:.2f} ns | | |")
+    largest = fan_outs(FOLDER, 5)
+    print(
+        "\n| net | cells that it drives |\n|---|---|", *(f"| `{net}` | {n} |" for net, n in largest), sep="\n"
+    )
     over = [name for name, limit in LIMITS.items() if used[name] > limit] + ["delay"] * (delay > MAX_DELAY_NS)
+    over += ["fan-out"] * (largest[0][1] > MAX_FAN_OUT)
+    halves, least, most = expected_counts(LANES).values()
+    if 2 * used["RAMB36"] != halves or not least <= used["DSP48E1"] <= most:
+        raise SystemExit("Vivado's build would refuse these counts: see `expected_counts`.")
     if over:
         raise SystemExit(f"Over budget: {', '.join(over)}.")
 

@@ -1,37 +1,44 @@
-"""Place and route small engines on an ECP5, the nearest part with open tools, as a stand-in for timing."""
+"""Build the ULX3S's bitstream as a user does, and print its fit, clock and CPU time: route [LANES...]"""
 
 import json
+import os
+import sys
 from pathlib import Path
 
-from amaranth.back import verilog
+import spikeloom
+from spikeloom_overlay.boards import ecp5
 
-from spikeloom_overlay.engine import Engine, library_verilog
-
-from .fit import run_tool, yosys
+from .seeded import print_table
 
 FOLDER = Path("build/route")
-TARGETS_MHZ = {8: 100, 32: 80}
-PLACE_AND_ROUTE = (
-    "--85k --package CABGA381 --speed 6 --freq 100 --seed 1 --timing-allow-fail --lpf-allow-unconstrained "
-    "--placer-heap-timingweight 80 --placer-heap-critexp 4 "
-    "--json top.json --report report.json --quiet --log nextpnr.log"
-)
+CELLS = {
+    "LUTs": "TRELLIS_COMB",
+    "flip-flops": "TRELLIS_FF",
+    "block RAMs": "DP16KD",
+    "multipliers": "MULT18X18D",
+}
 
 
-def routed_mhz(lanes: int) -> float:
-    folder = FOLDER / str(lanes)
-    source = verilog.convert(Engine(lanes), name="top", emit_src=False) + library_verilog()
-    yosys(folder, source, "read_verilog top.v; synth_ecp5 -top top -json top.json")
-    run_tool("nextpnr-ecp5", folder, *PLACE_AND_ROUTE.split())
-    (clock,) = json.loads((folder / "report.json").read_text(encoding="utf-8"))["fmax"].values()
-    return clock["achieved"]
+def row(lanes: int) -> list[str]:
+    before = sum(os.times()[:4])
+    folder = spikeloom.build(ecp5.NAME, FOLDER / str(lanes), lanes=lanes, overwrite=True).folder
+    minutes = (sum(os.times()[:4]) - before) / 60
+    report, manifest = (
+        json.loads((folder / name).read_text("utf-8")) for name in (ecp5.REPORT, "build.json")
+    )
+    used = ("{used:,} of {available:,}".format(**report["utilization"][cell]) for cell in CELLS.values())
+    return [
+        str(lanes),
+        *used,
+        f"{manifest['clock_mhz']:g} MHz",
+        f"{manifest['routed_mhz']} MHz",
+        f"{minutes:.0f} min",
+    ]
 
 
-def main() -> None:
-    print("| engine on an ECP5-85, speed grade 6 | routed | target |\n|---|---|---|")
-    for lanes, target in TARGETS_MHZ.items():
-        print(f"| {lanes} lanes | {routed_mhz(lanes):.0f} MHz | {target} MHz |", flush=True)
+def main(*lanes: str) -> None:
+    print_table(["lanes", *CELLS, "clock", "routed", "CPU time"], map(row, map(int, lanes or [ecp5.LANES])))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

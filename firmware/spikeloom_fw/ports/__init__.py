@@ -1,1 +1,1 @@
-"""Ports for real hardware: PYNQ with DMA, and MicroPython with mapped registers."""
+"""Ports for real hardware: PYNQ with DMA, MicroPython with mapped registers, and the UART bridge."""

@@ -28,6 +28,7 @@ COMMANDS = {
     "serve": ("serve", "Run the firmware's server over a simulator."),
     "board": (None, "Build for, install on and test a board."),
     "board build": ("build", "Build the bitstream."),
+    "board flash": ("flash", "Load a ULX3S with its bitstream."),
     "board deploy": ("deploy", "Install the overlay and the firmware on a board."),
     "board selftest": ("selftest", "Check a device against known answers."),
     "setup": ("setup", "Install the simulator toolchain for --device rtl."),

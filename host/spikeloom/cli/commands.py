@@ -94,9 +94,14 @@ def serve(call: Call) -> None:
         call()
 
 
-def build(call: Call, *, board: str, out: PathLike) -> None:
+def build(call: Call, *, board: str, out: PathLike = "build") -> None:
     built = call(board, out)
     print(built.bitstream or built.folder)
+
+
+def flash(call: Call, build: PathLike = "build") -> None:
+    call(build)
+    print("Loaded. Check it with: spikeloom board selftest --device ulx3s://PORT")
 
 
 def deploy(

@@ -1,6 +1,5 @@
 """Installing the firmware and the overlay on a board, and removing them."""
 
-import json
 import re
 import secrets
 from collections.abc import Sequence
@@ -8,13 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from spikeloom.board.build import BITSTREAM, HANDOFF, MANIFEST
+from spikeloom.board.manifest import BITSTREAM, HANDOFF, absence, read_manifest
 from spikeloom.core.errors import InputError
 from spikeloom.core.files import PathLike
 from spikeloom.core.progress import say
 from spikeloom.link.address import Address, parse_address
 from spikeloom.link.tokens import read_token, save_token, token_path
-from spikeloom_fw.packets import engine_id
 from spikeloom_fw.protocol import DEFAULT_BAUD
 from spikeloom_overlay.boards import BOARDS, Board
 
@@ -119,20 +117,16 @@ def _target(root: str) -> Target:
 
 def _board_of(folder: Path, dry_run: bool) -> Board:
     """The board that a build folder is for."""
-    if absent := [name for name in (MANIFEST, BITSTREAM, HANDOFF) if not (folder / name).is_file()]:
-        cause = f"{folder} has no {absent[0]}. Give --build a folder that `spikeloom board build` has filled."
-        if not dry_run:
-            raise InputError(cause)
+    if dry_run and (cause := absence(folder, BITSTREAM, HANDOFF)):
         say(cause)
-        if MANIFEST in absent:
+        if absence(folder):
             say("These would be the steps for a PYNQ-Z2.")
             return BOARDS["pynq-z2"]
-    try:
-        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8-sig"))
-        current = manifest["format"] == 1 and manifest["engine_id"] == engine_id(manifest["lanes"])
-        board = replace(BOARDS[manifest["board"]], base_address=int(manifest["base_address"]))
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / MANIFEST} is damaged. Run `spikeloom board build` again.") from None
-    if not current:
-        raise InputError(f"{folder} holds another engine version. Run `spikeloom board build` again.")
-    return board
+    manifest = read_manifest(folder)
+    if manifest["board"] not in BOARDS:
+        raise InputError(
+            f"{folder} is for a {manifest['board']}, which is loaded by `spikeloom board flash`."
+        )
+    if not dry_run and (cause := absence(folder, BITSTREAM, HANDOFF)):
+        raise InputError(cause)
+    return replace(BOARDS[manifest["board"]], base_address=manifest["base_address"])

@@ -96,7 +96,7 @@ def calibrate(
 
     Args:
         out: The profile to write.
-        device: The board: tcp://HOST[:PORT] or serial://PORT.
+        device: The board: tcp://HOST[:PORT], serial://PORT or ulx3s://PORT.
         meter: The power meter: auto, none, hwmon, ina226:PORT?shunt=OHMS or module:Class.
         seconds: The length of each window.
         rounds: How often each window is repeated. More narrow the intervals.

@@ -43,7 +43,7 @@ def measure_energy(
 
     Args:
         *runs: Finished run folders. Their networks are left as they are.
-        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT], serial://PORT or ulx3s://PORT.
         meter: The power meter: auto, none, hwmon, ina226:PORT?shunt=OHMS or module:Class.
         profile: A file from `spikeloom energy calibrate`, to model energy with.
         out: A folder, or NAME.csv, for the CSV and the Markdown. Default: the run's folder, or for

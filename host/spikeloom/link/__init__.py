@@ -27,12 +27,19 @@ __all__ = [
 
 
 def connect(url: str | Device = "twin", *, lanes: int | None = None) -> Device:
-    """Open a `url`: `twin`, `rtl`, `tcp://HOST[:PORT]` or `serial://PORT`. `lanes` sizes a simulator."""
+    """Open a `url`: `twin`, `rtl`, `tcp://HOST[:PORT]`, `serial://PORT` or `ulx3s://PORT`.
+
+    `lanes` sizes a simulator.
+    """
     if not isinstance(url, str):
         return url
     address = parse_address(url)
     if address.scheme in SIMULATORS:
         return local_device(simulator_port(replace(address, lanes=lanes or address.lanes)))
+    if address.scheme == "ulx3s":
+        from .ulx3s import Ulx3s
+
+        return Ulx3s(address)
     from .remote import remote_device
 
     return remote_device(address)

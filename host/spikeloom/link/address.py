@@ -1,4 +1,4 @@
-"""Device URLs: `twin`, `rtl`, `tcp://HOST[:PORT]` and `serial://PORT`, with options after a `?`."""
+"""Device URLs: `twin`, `rtl`, `tcp://HOST[:PORT]`, `serial://PORT`, `ulx3s://PORT`; options follow a `?`."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from spikeloom.core.errors import InputError
 from spikeloom_fw.packets import LANES
+from spikeloom_fw.ports.uart import RETRY_SECONDS, TRIES
 from spikeloom_fw.protocol import DEFAULT_BAUD, DEFAULT_PORT
 
 SIMULATORS = ("twin", "rtl")
@@ -15,7 +16,9 @@ _OPTIONS = {
     "rtl": ("lanes",),
     "tcp": ("reconnect", "retry"),
     "serial": ("baud", "reconnect", "retry"),
+    "ulx3s": ("reconnect", "retry"),
 }
+_DEFAULTS: dict[str, dict] = {"ulx3s": {"reconnect": TRIES * RETRY_SECONDS, "retry": RETRY_SECONDS}}
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Address:
             return f"tcp://{host}:{self.port}"
         if self.scheme == "serial":
             return f"serial://{self.place}" + (f"?baud={self.baud}" if self.baud != DEFAULT_BAUD else "")
-        return self.scheme
+        return f"{self.scheme}://{self.place}" if self.place else self.scheme
 
 
 def parse_address(url: str) -> Address:
@@ -46,14 +49,14 @@ def parse_address(url: str) -> Address:
     scheme = scheme.lower()
     if scheme not in _OPTIONS or bool(place) == (scheme in SIMULATORS):
         raise InputError(
-            f"{base!r} is no device. Use twin, rtl, tcp://HOST[:PORT] or serial://PORT[?baud=N]."
+            f"{base!r} is no device. Use twin, rtl, tcp://HOST[:PORT], serial://PORT[?baud=N] or ulx3s://PORT."
         )
     options: dict = {name: _option(scheme, name, text) for name, text in parse_qsl(query, True)}
     if options.get("lanes", LANES) not in LANE_COUNTS:
         raise InputError(f"An engine has 8, 16, 32, 64 or 128 lanes, not {options['lanes']}.")
     if scheme == "tcp":
         place, options["port"] = _host_and_port(base)
-    return Address(scheme, place, **options)
+    return Address(scheme, place, **_DEFAULTS.get(scheme, {}) | options)
 
 
 def _option(scheme: str, name: str, text: str) -> float:

@@ -204,7 +204,8 @@ class Device:
             self._place(stored, range(len(stored.blocks)))
         else:
             size = sum(map(len, stored.blocks))
-            self.announce(size, "The data does not fit in the board's memory, so each pass sends it again")
+            room = f"the board's {self.memory_bytes >> 20} MB"
+            self.announce(size, f"The data does not fit in {room}, so each pass sends it again", always=True)
         return stored
 
     def replay(self, stored: Stored, steps: Steps, reply_words: int) -> list[np.ndarray]:
@@ -257,12 +258,15 @@ class Device:
                 self._driver.reserve_window(0)
                 self._window = None
 
-    def announce(self, size: int, what: str) -> None:
-        """Say how long `what`, a transfer of `size` bytes, will take, if that is long."""
+    def announce(self, size: int, what: str, *, always: bool = False) -> None:
+        """Say how long `what`, a transfer of `size` bytes, will take if long; or else `always` name it."""
         seconds = size / self._bytes_per_second
         if seconds > SLOW_SECONDS:
             duration = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
-            say(f"{what}: {size / 1e3:,.0f} kB over {self.url} takes about {duration}. Ethernet is faster.")
+            hint = " Ethernet is faster." * self.url.startswith("serial")
+            say(f"{what}: {size / 1e3:,.0f} kB over {self.url} takes about {duration}.{hint}")
+        elif always:
+            say(f"{what}.")
 
     def close(self) -> None:
         """Give the engine back."""

@@ -1,22 +1,25 @@
 """A serial port on the PC."""
 
 import errno
+from contextlib import suppress
 
 import serial
 
 from spikeloom.core.errors import InputError
+from spikeloom_fw.bridge import BITS_PER_BYTE
 from spikeloom_fw.channels import Channel
 from spikeloom_fw.protocol import LEASE_SECONDS
 
 from .errors import BusyError
 
-BITS_PER_BYTE = 10  # with the start and stop bits
-
 
 class SerialChannel(Channel):
-    """A port that no other process may open meanwhile."""
+    """A port that no other process may open meanwhile.
 
-    def __init__(self, name: str, baud: int) -> None:
+    A USB adapter holds a short reply for 16 ms. On Linux, one that is asked to be `prompt` holds it for 1.
+    """
+
+    def __init__(self, name: str, baud: int, *, prompt: bool = False) -> None:
         self._slice = baud // BITS_PER_BYTE + 1  # a second's worth
         try:
             self._port = serial.Serial(name, baud, exclusive=True, write_timeout=LEASE_SECONDS)
@@ -26,6 +29,9 @@ class SerialChannel(Channel):
             if error.errno in (errno.EAGAIN, errno.EBUSY):
                 raise BusyError(f"{name} is busy: another program has it open. Close that one.") from None
             raise
+        if prompt:
+            with suppress(AttributeError, NotImplementedError, ValueError):
+                self._port.set_low_latency_mode(True)
 
     def read(self, size: int, seconds: float) -> bytes:
         if self._port.timeout != seconds:
@@ -33,7 +39,7 @@ class SerialChannel(Channel):
         first = self._port.read(1)
         return first + self._port.read(min(self._port.in_waiting, size - 1)) if first else b""
 
-    def write_some(self, data: memoryview) -> int:
+    def write_some(self, data: bytes | memoryview) -> int:
         return self._port.write(data[: self._slice]) or 0
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from spikeloom_fw import protocol
+from spikeloom_fw.bridge import BITS_PER_BYTE
 from spikeloom_fw.channels import Channel, SocketChannel
 from spikeloom_fw.errors import FirmwareError
 from spikeloom_fw.packets import ENGINE_VERSION
@@ -18,7 +19,7 @@ from spikeloom_fw.protocol import FrameReader, encode_frame
 
 from .address import Address
 from .errors import BusyError, LinkError, StateLostError
-from .serial_channel import BITS_PER_BYTE, SerialChannel
+from .serial_channel import SerialChannel
 from .tokens import TOKEN_VARIABLE, find_token, token_path
 
 FIRST_CONTACT_SECONDS = 10

@@ -68,7 +68,7 @@ class Agent(Model):
     Args:
         observation_space: The environment's.
         action_space: The environment's.
-        device: `twin`, `rtl`, `tcp://HOST`, `serial://PORT`, or an open `Device`.
+        device: `twin`, `rtl`, `tcp://HOST`, `serial://PORT`, `ulx3s://PORT`, or an open `Device`.
         **settings: Those of `spikeloom train gym`, such as `seed` and `actor_rate`.
     """
 

@@ -53,7 +53,7 @@ class Classifier(Model):
         inputs: A number, or a picture's (height, width) or (height, width, channels).
         classes: A number, or the labels. Answers are in the labels' own type.
         net: The hidden layers, such as "192-128". Default: one that fits.
-        device: `twin`, `rtl`, `tcp://HOST`, `serial://PORT`, or an open `Device`.
+        device: `twin`, `rtl`, `tcp://HOST`, `serial://PORT`, `ulx3s://PORT`, or an open `Device`.
         rule: A rule's name, its class, or the Python file that defines it.
         seed: Seeds the weights and the noise.
         rate: Multiplies every layer's learning rate.

@@ -36,9 +36,8 @@ class Revisits:
         self.sha256 = hashlib.sha256(words.data).hexdigest()
         self._window = Window(model.device, words)
         if not self._window.is_on_board:
-            model.device.announce(
-                4 * total * self._record, "The engine cannot reach the data, so each sample is sent"
-            )
+            cause = "The engine cannot reach the data, so each sample is sent"
+            model.device.announce(4 * total * self._record, cause, always=True)
         self._passes = self._fresh = self._head = self._tail = 0  # the last three count samples
 
     @property

@@ -47,7 +47,7 @@ def animate(
     Args:
         run: A run of the lane task.
         out: The GIF. Default: drive.gif in the run's folder.
-        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT], serial://PORT or ulx3s://PORT.
         overwrite: Replace the GIF if it exists.
         quiet: Show no notes.
         **settings: Another scenario, lane, track or scale than the run's own.

@@ -34,7 +34,7 @@ def predict(
     Args:
         run: A run folder, a saved classifier, or a .loom or .nir file.
         *inputs: Pictures, recordings, folders of either, or IDX, NumPy or CSV files of samples.
-        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT], serial://PORT or ulx3s://PORT.
         rule: The Python file of a rule that is not built in.
         dt: The step of a .nir file in seconds, if its graph does not show it.
         allow_unlike: Classify input that is unlike what was learnt, such as in other units.

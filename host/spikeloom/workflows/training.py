@@ -53,7 +53,7 @@ def train(
     Args:
         task: A built-in task's name, a `Task` subclass, or a Python file that defines one.
         out: The run folder. Default: a new one under runs/.
-        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT], serial://PORT or ulx3s://PORT.
         meter: The power meter: auto, none, hwmon, ina226:PORT?shunt=OHMS or module:Class.
         profile: A file from `spikeloom energy calibrate`, to model energy with.
         config: A TOML file of settings, such as a run's config.toml.
@@ -169,7 +169,7 @@ def evaluate(
 
     Args:
         run: A run folder, a saved model, or a .loom or .nir file. It is left as it is.
-        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT] or serial://PORT.
+        device: Where the engine runs: twin, rtl, tcp://HOST[:PORT], serial://PORT or ulx3s://PORT.
         task: The Python file of a task that is not built in.
         rule: The Python file of a rule that is not built in.
         dt: The step of a .nir file in seconds, if its graph does not show it.

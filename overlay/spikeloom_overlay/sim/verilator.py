@@ -71,18 +71,18 @@ def shipped_verilog(lanes: int) -> str:
 _NOT_GATEWARE = (PACKAGE / "sim", PACKAGE / "boards")
 
 
-def library(verilog: str, *, tracing: bool = False) -> Path:
+def library(verilog: str, *, tracing: bool = False, harness: Path = HARNESS) -> Path:
     """The design and the harness, compiled."""
     options = [*OPTIONS, "--trace"] if tracing else OPTIONS
 
     def compile_to(path: Path) -> None:
-        command = [str(toolchain.find("verilator")), *options, "-o", "design.so", "design.v", HARNESS.name]
+        command = [str(toolchain.find("verilator")), *options, "-o", "design.so", "design.v", harness.name]
         print("Compiling the RTL with Verilator; later runs will reuse it.", file=sys.stderr)
         # Verilator's makefiles cannot take spaces in paths, so everything is copied to a plain one.
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             (folder / "design.v").write_text(verilog, encoding="utf-8")
-            (folder / HARNESS.name).write_bytes(HARNESS.read_bytes())
+            (folder / harness.name).write_bytes(harness.read_bytes())
             log = path.with_suffix(".log")
             with log.open("wb") as output:
                 # Verilator runs a make and a Python of its own, which ours must not disturb.
@@ -93,5 +93,5 @@ def library(verilog: str, *, tracing: bool = False) -> Path:
             log.unlink()
             path.write_bytes((folder / "obj_dir" / "design.so").read_bytes())
 
-    key = [verilog.encode(), HARNESS.read_bytes(), os.fsencode(" ".join(options))]
+    key = [verilog.encode(), harness.read_bytes(), os.fsencode(" ".join(options))]
     return cached("so", key, compile_to)

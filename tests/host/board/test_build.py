@@ -75,7 +75,7 @@ def test_without_vivado_it_leaves_a_folder_and_says_how_to_go_on(out, capsys):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"board": "zybo"}, "pynq-z1, pynq-z2, kv260, zcu104"),
+        ({"board": "zybo"}, "pynq-z1, pynq-z2, kv260, zcu104, ulx3s"),
         ({"board": ""}, "no board"),
         ({"clock_mhz": 1e8}, "10 to 250 MHz"),
         ({"clock_mhz": float("nan")}, "10 to 250 MHz"),
@@ -163,6 +163,10 @@ def test_the_folder_builds_elsewhere_with_its_one_command(out, vivado, tmp_path)
         ({"SETUP_SLACK": "-1.5"}, r"slack is -1\.5 ns at 100\.0 MHz.*--clock-mhz 84$"),
         ({"SETUP_SLACK": "0.1", "CONSTRAINED_HZ": "95e6"}, "--clock-mhz 93$"),
         ({"HOLD_SLACK": "-0.1"}, "hold"),
+        ({"RAMB18": "263"}, r"141\.5 block RAMs, not 138\. It may have put a register file in block RAM"),
+        ({"RAMB36": "6"}, "134.0 block RAMs.*in LUTs"),
+        ({"DSP48": "258"}, "258 DSPs, not 128 to 138"),
+        ({"DSP48": "2"}, "2 DSPs"),
         ({"PROGRESS": "60%"}, "place_design ERROR"),
         ({"BOARD_PARTS": ""}, "no board files"),
         ({"BROKEN": "validate_bd_design"}, r"(?s)validate_bd_design went wrong.*build\.log"),

@@ -86,6 +86,12 @@ def test_a_dry_run_prints_the_steps_and_does_nothing(build, no_ssh, capsys, tmp_
     steps = capsys.readouterr().out
     for expected in ("mask serial-getty@ttyPS1", "xmutil unloadapp", "heapsize=96M", "install -m 600 token"):
         assert expected in steps
+    for expected in (
+        "After=network.target bootpy.service dfx-mgr",
+        "WorkingDirectory=",
+        "clear_global_state",
+    ):
+        assert expected in steps
     subprocess.run(["sh", "-n"], input=steps, text=True, check=True)
     assert main(command) == 0 and "serial-getty" not in capsys.readouterr().out
     assert main([*command, "--undo"]) == 0 and "disable spikeloom" in capsys.readouterr().out
@@ -132,6 +138,22 @@ def test_a_damaged_or_older_build_is_refused(build, no_ssh, text):
     (build / "build.json").write_text(text)
     with pytest.raises(InputError, match="board build` again"):
         deployment.deploy("board", build)
+
+
+@pytest.mark.parametrize(
+    ("options", "fits"), [({}, False), ({"memory_mb": 120}, True), ({"dma": False}, True)]
+)
+def test_a_store_too_large_for_the_board_is_refused_before_anything_is_removed(
+    build, tmp_path, options, fits
+):
+    (tmp_path / "meminfo").write_text("MemTotal:         504636 kB\nCmaTotal:         131072 kB\n")
+    steps = deployment.deploy("board", build, dry_run=True, **{"memory_mb": 256} | options)
+    (check,) = [line for line in steps.splitlines() if "/proc/meminfo" in line]
+    assert steps.index(check) < steps.index("systemctl stop")
+    done = subprocess.run(
+        ["sh", "-c", check.replace("/proc/", "")], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.returncode == 0, "--memory-mb" in done.stderr) == (fits, not fits)
 
 
 @pytest.mark.full

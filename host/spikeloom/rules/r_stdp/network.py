@@ -61,6 +61,14 @@ DRIVING_SETTINGS = (
 )
 
 
+def smaller_to_fit(network: Network, lanes: int) -> dict[str, int] | None:
+    """Fewer neurons, and then fewer columns, if the network has more synapses than the lanes hold."""
+    most = MAX_TILES * lanes // (MOTORS * CELL_ROWS)
+    if network.columns * network.neurons <= most:
+        return None
+    return {"columns": min(network.columns, most), "neurons": max(most // network.columns, 1)}
+
+
 class Layout:
     """A lane holds one synapse of each tile, and a copy of that synapse's neuron.
 

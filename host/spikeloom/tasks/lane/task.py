@@ -62,6 +62,10 @@ class LaneTask(Task[LaneSettings]):
     demo: ClassVar[Mapping[str, Any]] = {"steps": 6000, "lane": "outer"}
 
     def prepare(self) -> None:
+        is_default = not {"columns", "neurons"} & self.settings.model_fields_set
+        if is_default and (fewer := r_stdp.smaller_to_fit(self.settings, self.device.lanes)):
+            self.settle(**fewer)
+            self.say("To fit the engine's lanes, columns is {columns} and neurons {neurons}.".format(**fewer))
         settings = self.settings
         self.world = LaneKeeping(settings.scenario, self._track(), exit_offset=settings.exit_offset)  # type: ignore[arg-type]
         self.lanes: tuple[Lane, ...] = LANES if settings.lane == "both" else (settings.lane,)
