@@ -41,7 +41,7 @@ def test_lut_rams_may_start_with_anything():
             module = re.search(
                 rf"^{re.escape(module.partition('(')[0])}\(.*?^endmodule", verilog, re.S | re.M
             )[0]
-            pattern = rf"(?<=\s)({re.escape(name)} ?\[\d+\]) = \d+'h0+;"
+            pattern = rf"(?<=\s)({re.escape(name)} ?\[\d+\]) = \d+'[dh]0+;"
             filled, count = re.subn(
                 pattern, lambda at, n=bits: f"{at[1]} = {n}'h{draw.getrandbits(n):x};", module
             )

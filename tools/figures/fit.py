@@ -14,7 +14,7 @@ FOLDER = Path("build/fit")
 DEVICE = {"LUT": 53_200, "flip-flops": 106_400, "DSP48E1": 220, "RAMB36": 140}
 LIMITS = {"LUT": 0.7 * 53_200, "DSP48E1": 200, "RAMB36": 138}
 MAX_DELAY_NS = 4.5
-MAX_FAN_OUT = 500  # cells on one net. Those of an engine-wide signal lie all over the chip
+MAX_FAN_OUT = 600  # cells on one net. Those of an engine-wide signal lie all over the chip
 # What each of Yosys's cells takes of the device. A LUT RAM or shift register takes whole LUTs.
 COSTS = {
     r"LUT\d|INV|SRL.*": ("LUT", 1),

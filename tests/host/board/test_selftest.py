@@ -158,10 +158,10 @@ def test_a_stuck_bit_in_one_multiplier_of_the_rtl():
 @pytest.mark.parametrize("array", ["scalars", "registers"])
 def test_a_register_file_in_block_ram_is_not_blamed_on_the_clock(array):
     """Its writes land a cycle late, so a read of the address being written gives the old word."""
-    write = rf"always @\(posedge clk\) begin\s+if \((.+)\)\s+{array}\[(.+)\] <= (.+);"
+    write = rf"always @\(posedge (\w+)\) begin\s+if \((.+)\)\s+{array}\[(.+)\] <= (.+);"
     late = (
-        "reg late; reg [4:0] late_at; reg [31:0] late_word; always @(posedge clk) begin "
-        rf"late <= \1; late_at <= \2 ; late_word <= \3 ; if (late) {array}[late_at] <= late_word;"
+        r"reg late; reg [4:0] late_at; reg [31:0] late_word; always @(posedge \1) begin "
+        rf"late <= \2; late_at <= \3 ; late_word <= \4 ; if (late) {array}[late_at] <= late_word;"
     )
     verilog, count = re.subn(write, late, shipped_verilog(8))
     assert count == 1
