@@ -156,6 +156,12 @@ def peer(bench: Bench) -> None:
     wall, run = median(seconds(*command) for _ in range(3)), spikeloom.Run(out)
     rate, accuracy = learning_rate(run), run.summary["test_accuracy"]
     rows.append(["the twin, `--recipe fast`", f"{rate:,.0f}", f"{wall:.1f}", f"{accuracy:.2%}"])
+    call = f"import spikeloom; spikeloom.train('images', {str(out)!r}, data={str(data)!r}, recipe='fast', "
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-c", call + "report=False, overwrite=True, quiet=True)"], check=True)
+    wall, run = time.perf_counter() - began, spikeloom.Run(out)
+    rate, accuracy = learning_rate(run), run.summary["test_accuracy"]
+    rows.append(["the same from Python, with no report", f"{rate:,.0f}", f"{wall:.1f}", f"{accuracy:.2%}"])
     print_table(["784-256-10", "training images a second", "wall seconds", "test accuracy"], rows)
 
 
